@@ -1,0 +1,1 @@
+"""Types, operations, their xDSL dialects, and the interpreter that defines their bits."""

@@ -1,0 +1,228 @@
+"""
+The `kernel` dialect: a few structured forms, whose bodies are primitives at rank 0.
+
+There are no threads or vectors here. Each backend picks its own.
+"""
+
+from xdsl.ir import Block, Dialect, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from samebits.ir.dialects.attributes import array_type, dtype_of
+from samebits.ir.dialects.base import Op
+from samebits.ir.formats import FORMATS
+from samebits.ir.plan import Plan
+from samebits.ir.types import F64, I32, I64, ArrayType, Data, read_scalar
+
+UNTIED = -1
+_INDEX_TYPES = (ArrayType((), I32), ArrayType((), I64))
+
+
+def _require(holds: bool, rule: str) -> None:
+    if not holds:
+        raise VerifyException(rule)
+
+
+def yielded(block: Block) -> tuple[SSAValue, ...]:
+    assert isinstance(block.last_op, YieldOp)
+    return block.last_op.args
+
+
+class YieldOp(Op):
+    name = "kernel.yield"
+    traits = traits_def(IsTerminator())
+
+
+class ZerosOp(Op):
+    """A buffer of zero bytes. Devices have cheaper ways to make one than a kernel."""
+
+    name = "kernel.zeros"
+    traits = traits_def(Pure())
+
+    def check(self) -> None:
+        _require(not self.operands and len(self.results) == 1, "zeros has only one result")
+
+
+class KernelOp(Op):
+    """An op that a device runs. Result i overwrites operand `ties[i]`, unless that is UNTIED."""
+
+    traits = traits_def(IsolatedFromAbove())
+
+    @property
+    def ties(self) -> tuple[int, ...]:
+        return tuple(self.param("ties"))
+
+    def check(self) -> None:
+        _require(len(self.ties) == len(self.results), "each result needs an entry in ties")
+        for result, tie in zip(self.results, self.ties):
+            if tie != UNTIED:
+                sizes = {array_type(value.type).nbytes for value in (result, self.operands[tie])}
+                _require(tie >= 0 and len(sizes) == 1, "a result is tied to an operand of its size")
+        for region in self.regions:
+            _require(isinstance(region.block.last_op, YieldOp), "a body ends in kernel.yield")
+            for op in region.walk():
+                scalar = all(array_type(result.type).shape == () for result in op.results)
+                _require(scalar, f"{op.name} in a kernel body must have rank 0")
+
+
+class GridOp(KernelOp):
+    """
+    Runs its body once for each point of `extents`, in any order.
+
+    The body's arguments are the point, then the `scalars`. Scalars and the first extent reach the
+    device at launch, so they do not change a kernel's source. Loads and stores name a `slot`:
+    the operands come first, then the results.
+    """
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return tuple(self.param("extents"))
+
+    @property
+    def scalars(self) -> tuple[int, ...]:
+        return tuple(self.param("scalars"))
+
+    def check(self) -> None:
+        super().check()
+        _require(min(self.extents, default=0) > 0, "extents are one or more positive numbers")
+        arguments = [array_type(arg.type) for arg in self.body.args]
+        count = len(self.extents) + len(self.scalars)
+        _require(
+            any(arguments == [index] * count for index in _INDEX_TYPES),
+            f"the body takes {count} indices of one type",
+        )
+        for op in self.body.walk():
+            if isinstance(op, LoadOp | StoreOp):
+                first = len(self.operands) if isinstance(op, StoreOp) else 0
+                last = len(self.operands) + len(self.results)
+                _require(first <= op.slot < last, f"{op.name} cannot use slot {op.slot}")
+
+
+class MapKernelOp(GridOp):
+    """
+    The general kernel. `in_step` lists the operands and results that each point touches only at
+    its own position, so that such a result may overwrite such an operand.
+    """
+
+    name = "kernel.map"
+
+
+class ReduceKernelOp(GridOp):
+    """
+    Combines the last extent in aligned runs of `block`, and writes them to the first result.
+
+    The body yields a value, and the second region combines two. Short runs are padded with
+    `identity`. If `ordered`, the order is the tree of adjacent pairs; otherwise it cannot matter.
+    """
+
+    name = "kernel.reduce"
+
+    @property
+    def identity(self) -> Data:
+        return read_scalar(self.param("identity"), array_type(self.results[0].type).dtype)
+
+    def check(self) -> None:
+        super().check()
+        _require(len(self.regions) == 2 and len(yielded(self.body)) == 1, "needs a combiner")
+        _require(dtype_of(yielded(self.body)[0]) == self.identity.dtype, "yields the wrong type")
+        _require(self.param("block").bit_count() == 1, "the block is a power of two")
+        _require(len(self.extents) >= 2 and self.param("ordered") in (0, 1), "needs rows")
+
+
+class LoadOp(Op):
+    """Element `index` of a slot, read as an array of the result's type."""
+
+    name = "kernel.load"
+
+    @property
+    def slot(self) -> int:
+        return int(self.param("slot"))
+
+    def check(self) -> None:
+        (index,), _ = self.operand_types, self.results[0]
+        _require(array_type(index) in _INDEX_TYPES, "an index is an int32 or an int64")
+
+
+class StoreOp(Op):
+    """Writes its n values side by side, from element `index * n` of a slot."""
+
+    name = "kernel.store"
+
+    @property
+    def slot(self) -> int:
+        return int(self.param("slot"))
+
+    def check(self) -> None:
+        index, *values = self.operand_types
+        _require(array_type(index) in _INDEX_TYPES, "an index is an int32 or an int64")
+        _require(len(set(values)) == 1 and len(values) <= 2, "stores one value, or two alike")
+
+
+class LoopOp(Op):
+    """
+    A sequential loop. The operands are the trip count, which is the same at every point, and
+    the first carried values. The body takes the counter and the carried values.
+    """
+
+    name = "kernel.loop"
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    def check(self) -> None:
+        carried = tuple(self.operand_types[1:])
+        _require(array_type(self.operand_types[0]) in _INDEX_TYPES, "the count is an index")
+        _require(tuple(self.body.arg_types) == tuple(self.operand_types), "wrong loop arguments")
+        _require(isinstance(self.body.last_op, YieldOp), "a loop ends in kernel.yield")
+        passed_on = tuple(value.type for value in yielded(self.body))
+        _require(carried == passed_on == tuple(self.result_types), "carried types must not change")
+
+
+class SweepOp(KernelOp):
+    """
+    Applies a plan to a state. The operands are the state, the gates' words and their matrices.
+
+    `bodies` names the regions. `row` is all of a gate's arithmetic: from an amplitude, its
+    partner and four words, it yields the new amplitude, wide enough to see an overflow. The
+    `specialize` pass derives the other regions from it. `unit_norm` says that the first state is
+    known to have norm 1.
+    """
+
+    name = "kernel.sweep"
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self.param("plan")
+        return plan
+
+    @property
+    def bodies(self) -> dict[str, Block]:
+        return {name: region.block for name, region in zip(self.param("bodies"), self.regions)}
+
+    @property
+    def state(self) -> ArrayType:
+        return array_type(self.results[0].type)
+
+    def check(self) -> None:
+        super().check()
+        state, words, matrices = map(array_type, self.operand_types)
+        _require(isinstance(self.plan, Plan) and self.ties == (0,), "needs a plan, and a tie")
+        _require(state == self.state and state.dtype in FORMATS.values(), "changes the format")
+        _require(state.shape == (1 << self.plan.gates.qubits, 2), "the plan is for another state")
+        _require((words.dtype, matrices.dtype) == (state.dtype, F64), "wrong type of words")
+        _require(words.size == matrices.size >= 8 * len(self.plan.gates), "too few words")
+        _require(len(self.param("bodies")) == len(self.regions), "each region needs a name")
+        _require(self.param("unit_norm") in (0, 1), "unit_norm is 0 or 1")
+        row = self.bodies["row"]
+        _require(len(row.args) == 8 and len(yielded(row)) == 2, "a row maps 8 values to 2")
+
+
+KERNEL = Dialect(
+    "kernel", [YieldOp, ZerosOp, MapKernelOp, ReduceKernelOp, LoadOp, StoreOp, LoopOp, SweepOp]
+)

@@ -1,0 +1,95 @@
+"""The registry of composites: functions and ops that are written over the primitives."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from samebits.ir.errors import TraceError
+from samebits.ir.primitives import PRIMITIVES, ResultRule, is_primitive, same
+from samebits.ir.types import ALL, BOOL, F32, HALVES, DType
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+REDUCTIONS = frozenset({"add", "mul", "minimum", "maximum", "and", "or", "add_saturating"})
+
+
+@dataclass(frozen=True)
+class Composite:
+    """Without a `result` rule, the caller names the result's type and `body` gets it too."""
+
+    name: str
+    arity: int
+    result: ResultRule | None
+    body: Callable[..., Any]
+
+
+_COMPOSITES: dict[tuple[str, DType], Composite] = {}
+EXPANSIONS: dict[str, Callable[..., Any]] = {}
+
+
+def composite(
+    name: str, dtypes: frozenset[DType], result: ResultRule | None = same
+) -> Callable[[Body], Body]:
+    """Defines the elementwise function `name` on `dtypes`. Other types may have other bodies."""
+
+    def register(body: Body) -> Body:
+        arity = body.__code__.co_argcount - (result is None)
+        for dtype in dtypes:
+            assert (name, dtype) not in _COMPOSITES and not is_primitive(name, dtype), name
+            _COMPOSITES[name, dtype] = Composite(name, arity, result, body)
+        return body
+
+    return register
+
+
+def expansion(op_name: str) -> Callable[[Body], Body]:
+    """Defines a whole-array op in terms of others."""
+
+    def register(body: Body) -> Body:
+        EXPANSIONS[op_name] = body
+        return body
+
+    return register
+
+
+@cache
+def load_library() -> None:
+    # The library is written over `Value`, which needs this module, so it loads on first use.
+    importlib.import_module("samebits.ir.composites")
+
+
+def find_composite(fn: str, dtype: DType) -> Composite | None:
+    load_library()
+    return _COMPOSITES.get((fn, dtype))
+
+
+def is_defined(fn: str, dtype: DType) -> bool:
+    """A 16-bit float with no body of its own computes in float32, and rounds back."""
+    if is_primitive(fn, dtype) or find_composite(fn, dtype) is not None:
+        return True
+    return dtype in HALVES and is_defined(fn, F32)
+
+
+def result_dtype(fn: str, operands: tuple[DType, ...], requested: DType | None) -> DType:
+    """Checks an elementwise call. `requested` counts only for functions with no result rule."""
+    if not operands or not is_defined(fn, operands[-1]):
+        raise TraceError(f"{fn} is not defined for {', '.join(map(str, operands)) or 'nothing'}")
+    dtype = operands[-1]
+    definition = PRIMITIVES[fn] if is_primitive(fn, dtype) else find_composite(fn, dtype)
+    if definition is None:
+        widened = tuple(F32 if operand == dtype else operand for operand in operands)
+        result = result_dtype(fn, widened, requested)
+        return dtype if result == F32 else result
+    expected = (BOOL, dtype, dtype) if fn == "where" else (dtype,) * definition.arity
+    if operands != expected:
+        raise TraceError(
+            f"{fn} takes {', '.join(map(str, expected))}, got {', '.join(map(str, operands))}"
+        )
+    if definition.result is not None:
+        return definition.result(dtype)
+    if requested not in ALL or (fn == "reinterpret" and requested.itemsize != dtype.itemsize):
+        raise TraceError(f"{fn} cannot turn {dtype} into {requested}")
+    assert requested is not None
+    return requested

@@ -1,0 +1,62 @@
+"""The kinds of one-qubit gate. Every gate of a circuit is one of these, with controls."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Form(IntEnum):
+    """Which words are known to be 0, 1 or -1 at any angle. Kernels skip that arithmetic."""
+
+    IDENTITY = 0
+    NEGATE = 1  # diag(1, -1)
+    PHASE = 2  # diag(1, z)
+    DIAGONAL = 3
+    FLIP = 4  # x
+    REAL = 5
+    CROSS = 6  # real on the diagonal, imaginary off it
+    REAL_CORNER = 7  # dense, but for a real first entry
+    DENSE = 8
+
+
+@dataclass(frozen=True)
+class GateKind:
+    """
+    `words` spells the matrix by rows, re then im, each word a signed product of `FACTORS`.
+
+    `inverse` names the conjugate transpose, whose angles are the negated ones at `inverse_order`.
+    """
+
+    name: str
+    parameters: int
+    form: Form
+    words: str
+    inverse: str
+    inverse_order: tuple[int, ...] = ()
+
+
+# With parameters (t, f, l): c and s are of t/2, ct and st of t, and cfl and sfl of f + l.
+FACTORS = ("c", "ct", "cf", "cl", "cfl", "s", "st", "sf", "sl", "sfl", "0", "1", "half", "root")
+
+# A kind's position here is its code in gate tables and digests, so new kinds go at the end.
+KINDS = (
+    GateKind("id", 0, Form.IDENTITY, "1 0 0 0 0 0 1 0", "id"),
+    GateKind("x", 0, Form.FLIP, "0 0 1 0 1 0 0 0", "x"),
+    GateKind("y", 0, Form.CROSS, "0 0 0 -1 0 1 0 0", "y"),
+    GateKind("z", 0, Form.NEGATE, "1 0 0 0 0 0 -1 0", "z"),
+    GateKind("h", 0, Form.REAL, "root 0 root 0 root 0 -root 0", "h"),
+    GateKind("s", 0, Form.PHASE, "1 0 0 0 0 0 0 1", "sdg"),
+    GateKind("sdg", 0, Form.PHASE, "1 0 0 0 0 0 0 -1", "s"),
+    GateKind("t", 0, Form.PHASE, "1 0 0 0 0 0 root root", "tdg"),
+    GateKind("tdg", 0, Form.PHASE, "1 0 0 0 0 0 root -root", "t"),
+    GateKind("sx", 0, Form.DENSE, "half half half -half half -half half half", "sxdg"),
+    GateKind("sxdg", 0, Form.DENSE, "half -half half half half half half -half", "sx"),
+    GateKind("rx", 1, Form.CROSS, "c 0 0 -s 0 -s c 0", "rx", (0,)),
+    GateKind("ry", 1, Form.REAL, "c 0 -s 0 s 0 c 0", "ry", (0,)),
+    GateKind("rz", 1, Form.DIAGONAL, "c -s 0 0 0 0 c s", "rz", (0,)),
+    GateKind("p", 1, Form.PHASE, "1 0 0 0 0 0 ct st", "p", (0,)),
+    GateKind("u", 3, Form.REAL_CORNER, "c 0 -cl*s -sl*s cf*s sf*s cfl*c sfl*c", "u", (0, 2, 1)),
+    GateKind("gphase", 1, Form.DIAGONAL, "ct st 0 0 0 0 ct st", "gphase", (0,)),
+    # Its parameters are its words.
+    GateKind("matrix", 8, Form.DENSE, "0 0 0 0 0 0 0 0", "matrix"),
+)
+CODES = {kind.name: code for code, kind in enumerate(KINDS)}

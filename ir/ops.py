@@ -1,0 +1,270 @@
+"""
+The ops of the traced and semantic levels, each as one record.
+
+The lazy graph, the xDSL verifiers and the interpreter all work from these records.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from samebits.ir import functions
+from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TraceError
+from samebits.ir.formats import FORMATS
+from samebits.ir.primitives import PRIMITIVES
+from samebits.ir.reference import arrays, circuits
+from samebits.ir.table import GateTable
+from samebits.ir.types import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    INTEGERS,
+    U64,
+    ArrayType,
+    Data,
+    DType,
+    Shape,
+    c_strides,
+    read_scalar,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class OpDef:
+    """
+    `infer` takes operand types and `reference` takes operand values, then both take the `params`.
+
+    An op without a reference has an expansion in `functions.EXPANSIONS` instead.
+    """
+
+    name: str
+    doc: str
+    params: tuple[str, ...]
+    infer: Callable[..., ArrayType]
+    reference: Callable[..., Data] | None
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _require(holds: bool, rule: str) -> None:
+    if not holds:
+        raise TraceError(rule)
+
+
+def _constant(*, value: str, dtype: DType) -> ArrayType:
+    read_scalar(value, dtype)
+    return ArrayType((), dtype)
+
+
+def _table(*, data: bytes, shape: Shape, dtype: DType) -> ArrayType:
+    result = ArrayType(shape, dtype)
+    _require(len(data) == result.nbytes, f"{len(data)} bytes do not make a {result}")
+    return result
+
+
+def _iota(*, shape: Shape, dtype: DType) -> ArrayType:
+    _require(dtype in (I32, I64), f"iota counts in int32 or int64, not {dtype}")
+    return ArrayType(shape, dtype)
+
+
+def _map(*args: ArrayType, fn: str, dtype: DType) -> ArrayType:
+    shapes = {arg.shape for arg in args if arg.shape}
+    if len(shapes) > 1:
+        raise TraceError(f"{fn} needs operands of one shape, or scalars, got {sorted(shapes)}")
+    result = functions.result_dtype(fn, tuple(arg.dtype for arg in args), dtype)
+    return ArrayType(shapes.pop() if shapes else (), result)
+
+
+def _run_map(*args: Data, fn: str, dtype: DType) -> Data:
+    primitive = PRIMITIVES[fn]
+    if primitive.result is None:
+        return np.asarray(primitive.reference(*args, dtype))
+    return np.asarray(primitive.reference(*args))
+
+
+def _require_inside(x: ArrayType, shape: Shape, strides: Shape, offset: int) -> None:
+    _require(len(shape) == len(strides), f"shape {shape} and strides {strides} differ in rank")
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides)]
+    lowest = offset + sum(reach for reach in reaches if reach < 0)
+    highest = offset + sum(reach for reach in reaches if reach > 0)
+    if 0 not in shape and not (0 <= lowest and highest < x.size):
+        raise TraceError(f"elements {lowest} to {highest} are not all inside a {x}")
+
+
+def _view(x: ArrayType, *, shape: Shape, strides: Shape, offset: int) -> ArrayType:
+    _require_inside(x, shape, strides, offset)
+    return ArrayType(shape, x.dtype)
+
+
+def is_reshape(x: ArrayType, *, shape: Shape, strides: Shape, offset: int) -> bool:
+    """Whether a view has all of `x`'s elements, in their order."""
+    in_order = all(n == 1 or a == b for n, a, b in zip(shape, strides, c_strides(shape)))
+    return in_order and offset == 0 and ArrayType(shape, x.dtype).size == x.size
+
+
+def _update(x: ArrayType, values: ArrayType, *, strides: Shape, offset: int) -> ArrayType:
+    _require(x.dtype == values.dtype, f"cannot write {values.dtype} into {x.dtype}")
+    _require_inside(x, values.shape, strides, offset)
+    return x
+
+
+def _gather(x: ArrayType, indices: ArrayType) -> ArrayType:
+    _require(indices.dtype in (I32, I64), f"indices are int32 or int64, not {indices.dtype}")
+    return ArrayType(indices.shape, x.dtype)
+
+
+CHECK_ERRORS: dict[str, type[Error]] = {"bounds": BoundsError, "range": OutOfRangeError}
+
+
+def check_failure(error: str, message: str, value: int) -> Error:
+    return CHECK_ERRORS[error](message.replace("{}", str(value)))
+
+
+def _check(x: ArrayType, holds: ArrayType, *, error: str, message: str) -> ArrayType:
+    _require(x.dtype in INTEGERS, f"check takes integers, not {x.dtype}")
+    _require(holds == ArrayType(x.shape, BOOL), f"a {holds} cannot vouch for a {x}")
+    _require(error in CHECK_ERRORS, f"unknown kind of error {error!r}")
+    return x
+
+
+def _run_check(x: Data, holds: Data, *, error: str, message: str) -> Data:
+    if not holds.all():
+        raise check_failure(error, message, int(x[~holds][0]))
+    return x
+
+
+def _reduce(x: ArrayType, *, fn: str, axis: int) -> ArrayType:
+    _require(0 <= axis < len(x.shape), f"a {x} has no axis {axis}")
+    _require(x.shape[axis] > 0, "cannot reduce an empty axis")
+    _require(fn in functions.REDUCTIONS, f"{fn} is not a reduction")
+    functions.result_dtype(fn, (x.dtype, x.dtype), None)
+    return ArrayType(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
+
+
+def _require_state(state: ArrayType) -> None:
+    is_state = len(state.shape) == 2 and state.shape[1] == 2 and state.shape[0].bit_count() == 1
+    _require(is_state and state.dtype in FORMATS.values(), f"a {state} is not a state")
+
+
+def _basis(*, index: int, shape: Shape, dtype: DType) -> ArrayType:
+    state = ArrayType(shape, dtype)
+    _require_state(state)
+    _require(0 <= index < shape[0], f"there is no basis state {index} among {shape[0]}")
+    return state
+
+
+def _matrices(kinds: ArrayType, slots: ArrayType, values: ArrayType) -> ArrayType:
+    _require(kinds == slots == ArrayType(kinds.shape[:1], I64), "kinds and slots are int64 rows")
+    _require(len(values.shape) == 1 and values.dtype == F64, "parameters are a float64 row")
+    return ArrayType((*kinds.shape, 8), F64)
+
+
+def _apply(state: ArrayType, matrices: ArrayType, *, gates: GateTable) -> ArrayType:
+    _require_state(state)
+    _require(state.shape[0] == 1 << gates.qubits, f"a {state} has not {gates.qubits} qubits")
+    _require(
+        matrices.dtype == F64 and matrices.shape[1:] == (8,) and matrices.shape[0] >= len(gates),
+        f"a {matrices} does not hold {len(gates)} matrices",
+    )
+    return state
+
+
+def _sample(state: ArrayType, stream: ArrayType, *, shape: Shape) -> ArrayType:
+    _require_state(state)
+    _require(stream == ArrayType((3,), U64) and len(shape) == 1, "a stream is three uint64")
+    return ArrayType(shape, I64)
+
+
+def _expect(state: ArrayType, paulis: ArrayType) -> ArrayType:
+    _require_state(state)
+    _require(paulis.dtype == I64 and paulis.shape[1:] == (2,), "a Pauli string is two int64")
+    return ArrayType(paulis.shape[:1], F64)
+
+
+OPS: dict[str, OpDef] = {}
+
+
+def _define(name: str, doc: str, params: str, infer: Any, reference: Any) -> OpDef:
+    OPS[name] = OpDef(name, doc, tuple(params.split()), infer, reference)
+    return OPS[name]
+
+
+CONSTANT = _define("array.constant", "A scalar.", "value dtype", _constant, arrays.constant)
+TABLE = _define("array.table", "A small constant array.", "data shape dtype", _table, arrays.table)
+IOTA = _define("array.iota", "0, 1, 2, ... in C order.", "shape dtype", _iota, arrays.iota)
+MAP = _define(
+    "array.map",
+    "A primitive or a composite, element by element. Operands of rank 0 are broadcast.",
+    "fn dtype",
+    _map,
+    _run_map,
+)
+VIEW = _define(
+    "array.view",
+    "Element i is element offset + dot(i, strides) of the operand in C order. "
+    "Every reshape, transpose, slice and broadcast is one of these.",
+    "shape strides offset",
+    _view,
+    arrays.view,
+)
+UPDATE = _define(
+    "array.update",
+    "The first operand with a view of it replaced by the second. The view repeats no element.",
+    "strides offset",
+    _update,
+    arrays.update,
+)
+GATHER = _define(
+    "array.gather",
+    "The elements of the first operand, in C order, at the given indices. They must be in range.",
+    "",
+    _gather,
+    arrays.gather,
+)
+CHECK = _define(
+    "array.check",
+    "The first operand. The program fails unless the second is true everywhere.",
+    "error message",
+    _check,
+    _run_check,
+)
+REDUCE = _define(
+    "array.reduce",
+    "Combines one axis as a tree of adjacent pairs.",
+    "fn axis",
+    _reduce,
+    arrays.reduce,
+)
+BASIS = _define("circuit.basis", "A basis state.", "index shape dtype", _basis, circuits.basis)
+MATRICES = _define(
+    "circuit.matrices",
+    "Eight float64 for each gate, from its kind code and the position of its first parameter.",
+    "",
+    _matrices,
+    None,
+)
+APPLY = _define(
+    "circuit.apply",
+    "Rounds each matrix to the state's format, and applies the gates in order.",
+    "gates",
+    _apply,
+    circuits.apply,
+)
+SAMPLE = _define(
+    "circuit.sample",
+    "One basis index for each shot. The stream is (seed, first shot, draw).",
+    "shape",
+    _sample,
+    circuits.sample,
+)
+EXPECT = _define(
+    "circuit.expect",
+    "The expectation of each Pauli string, given as (mask of X and Y, mask of Z and Y).",
+    "",
+    _expect,
+    circuits.expect,
+)

@@ -1,0 +1,77 @@
+"""Modules as text. The text stands alone: gate tables and plans follow it as comments."""
+
+import base64
+import io
+import re
+import zlib
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin, ModuleOp
+from xdsl.dialects.func import Func
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from samebits.ir.dialects.array import ARRAY
+from samebits.ir.dialects.attributes import APPENDIX, GateTableAttr, PlanAttr, appendix_name
+from samebits.ir.dialects.circuit import CIRCUIT
+from samebits.ir.dialects.kernel import KERNEL
+from samebits.ir.errors import Place, TraceError
+
+_DATA_LINE = re.compile(r"^// data (\w+) (\S+)\s*$", re.MULTILINE)
+
+
+def new_context() -> Context:
+    context = Context()
+    for dialect in (Builtin, Func, ARRAY, CIRCUIT, KERNEL):
+        context.load_dialect(dialect)
+    return context
+
+
+def to_text(module: ModuleOp, *, locations: bool = False) -> str:
+    stream = io.StringIO()
+    Printer(stream, print_debuginfo=locations).print_op(module)
+    appendix = {
+        appendix_name(attribute.data): attribute.data
+        for op in module.walk()
+        for attribute in op.properties.values()
+        if isinstance(attribute, GateTableAttr | PlanAttr)
+    }
+    for name, data in appendix.items():
+        stream.write(
+            f"\n// data {name} {base64.b64encode(zlib.compress(data.to_bytes())).decode()}"
+        )
+    return stream.getvalue() + "\n"
+
+
+def verify(module: ModuleOp) -> str | None:
+    """What is wrong with the module, if anything."""
+    try:
+        module.verify()
+    except (DiagnosticException, ValueError) as error:
+        return str(error).strip().splitlines()[0]
+    return None
+
+
+def from_text(text: str, name: str = "<text>") -> ModuleOp:
+    try:
+        appendix = {
+            key: zlib.decompress(base64.b64decode(data)) for key, data in _DATA_LINE.findall(text)
+        }
+    except (zlib.error, ValueError):
+        raise TraceError(f"{name}: a `// data` line is damaged") from None
+    token = APPENDIX.set(appendix)
+    try:
+        module = Parser(new_context(), text, name).parse_module()
+    except ParseError as error:
+        lines = text[: error.span.start].split("\n")
+        source = text.split("\n")[len(lines) - 1]
+        where = Place(name, len(lines), len(lines[-1]) + 1, source)
+        raise TraceError(error.msg, where=where) from None
+    except (DiagnosticException, ValueError) as error:
+        raise TraceError(f"{name}: {error}") from None
+    finally:
+        APPENDIX.reset(token)
+    if problem := verify(module):
+        raise TraceError(f"{name}: {problem}")
+    return module
