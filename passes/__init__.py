@@ -1,0 +1,1 @@
+"""xDSL passes. Semantic ones fix the bits, and exact ones must keep them."""

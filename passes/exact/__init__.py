@@ -1,0 +1,1 @@
+"""Passes that keep every bit. Each one's docstring says why."""

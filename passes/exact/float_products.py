@@ -1,0 +1,134 @@
+"""
+Rounded q30 products as float64 fma, for processors whose integer multipliers are slow.
+
+Write a word m as 2^t times an odd number, and let c be half that number's inverse modulo 2^32.
+Then m c / 2^30 is a whole number K plus half of the spacing of the values m a / 2^30. Adding it
+breaks every tie upward and moves nothing else across a half, so that
+
+    (m a + 2^29) >> 30  =  round(m (a + c) / 2^30) - K.
+
+An fma into an accumulator near 1.5 * 2^52 does exactly that rounding.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, BlockArgument, Region
+from xdsl.passes import ModulePass
+
+from samebits.ir.builder import IRBuilder
+from samebits.ir.dialects.kernel import SweepOp, yielded
+from samebits.ir.formats import FRACTION_BITS
+from samebits.ir.kernel_builder import BodyBuilder
+from samebits.ir.types import F64, I32, I64
+from samebits.ir.value import Value, fma, where
+from samebits.passes.exact.simplify import known, made_by
+from samebits.passes.exact.specialize import ROWS, set_bodies
+
+_ROUNDER = 1.5 * 2.0**52
+
+
+class _Term(NamedTuple):
+    """A signed rounded product of two of a row's arguments. Without a `word`, the factor is 1."""
+
+    sign: int
+    value: int
+    word: int | None
+
+
+class _NoMatch(Exception):
+    """Another pass has changed the arithmetic, so it stays as it is."""
+
+
+def _operands(value: Value, fn: str) -> list[Value]:
+    if operands := made_by(value, fn):
+        return operands
+    raise _NoMatch
+
+
+def _argument(wide: Value, among: range) -> int:
+    narrow = _operands(wide, "convert")[0].handle
+    if wide.dtype == I64 and isinstance(narrow, BlockArgument) and narrow.index in among:
+        return narrow.index
+    raise _NoMatch
+
+
+def _terms(value: Value, sign: int) -> list[_Term]:
+    for fn, second_sign in (("add", sign), ("sub", -sign)):
+        if parts := made_by(value, fn):
+            return _terms(parts[0], sign) + _terms(parts[1], second_sign)
+    if parts := made_by(value, "neg"):
+        return _terms(parts[0], -sign)
+    if known(value) == 0:
+        return []
+    if not (parts := made_by(value, "shr")):
+        return [_Term(sign, _argument(value, range(4)), None)]
+    product, bias = _operands(parts[0], "add")
+    if known(parts[1]) != FRACTION_BITS or known(bias) != 1 << FRACTION_BITS - 1:
+        raise _NoMatch
+    word, factor = _operands(product, "mul")
+    return [_Term(sign, _argument(factor, range(4)), _argument(word, range(4, 8)))]
+
+
+def _coefficients(word: Value) -> tuple[Value, Value, Value]:
+    """m / 2^30, c and K."""
+    wide = word.convert(F64)
+    odd = (wide / (word & -word | word.eq(0).convert(I32)).convert(F64)).convert(I32)
+    # Correct in 5 bits at first, and each of Newton's steps doubles that.
+    inverse = odd * 3 ^ 2
+    for _ in range(3):
+        inverse = inverse * (2 - odd * inverse)
+    exact_anyway = (word & (1 << FRACTION_BITS) - 1).eq(0)
+    nudge = where(exact_anyway, 0, inverse).convert(F64) * 0.5
+    scaled = wide * 2.0**-FRACTION_BITS
+    return scaled, nudge, fma(scaled, nudge, _ROUNDER) - _ROUNDER
+
+
+def _sum(terms: list[_Term], args: list[Value]) -> Value:
+    if len(terms) == 1 and terms[0].word is None:
+        return args[terms[0].value] if terms[0].sign > 0 else -args[terms[0].value]
+    if not terms or any(term.word is None for term in terms):
+        raise _NoMatch
+    coefficients = [_coefficients(args[term.word]) for term in terms if term.word is not None]
+    total = args[0].like(_ROUNDER)
+    for term, (_, _, excess) in zip(terms, coefficients):
+        total = total - excess if term.sign > 0 else total + excess
+    for term, (scaled, nudge, _) in zip(terms, coefficients):
+        total = fma(scaled if term.sign > 0 else -scaled, args[term.value] + nudge, total)
+    return total - _ROUNDER
+
+
+def _float_row(block: Block) -> Region:
+    reader, row = IRBuilder(block), BodyBuilder([F64] * 4 + [I32] * 4)
+    wide = [_operands(reader.wrap(part), "convert")[0] for part in yielded(block)]
+    return row.finish([_sum(_terms(part, 1), row.args) for part in wide])
+
+
+def _rewrite(sweep: SweepOp) -> None:
+    bodies = sweep.bodies
+    if any(len(bodies[name].ops) > 1 for name in ("enter", "leave")):
+        raise _NoMatch
+    rows = {name: _float_row(bodies[name]) for name in ROWS}
+    enter, leave = BodyBuilder([I32]), BodyBuilder([F64])
+    conversions = {
+        "enter": enter.finish([enter.args[0].convert(F64)]),
+        "leave": leave.finish([leave.args[0].convert(I32)]),
+    }
+    set_bodies(sweep, conversions | rows)
+
+
+@dataclass(frozen=True)
+class FloatProducts(ModulePass):
+    """Exact: the module's docstring has the identity. Every other step is on whole numbers."""
+
+    name = "float-products"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for sweep in [inner for inner in op.walk() if isinstance(inner, SweepOp)]:
+            if sweep.state.dtype == I32 and "enter" in sweep.bodies:
+                try:
+                    _rewrite(sweep)
+                except _NoMatch:
+                    continue

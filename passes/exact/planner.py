@@ -1,0 +1,137 @@
+"""
+Plans the sweeps of a circuit. Gates that round stay in program order.
+
+Three exact shortcuts apply. A swap after a basis state only renames qubits. `cx; diagonal; cx` is
+one diagonal chosen by parity. Tiles that are known to be zero stay zero, so they are skipped.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from samebits.ir.gates import CODES, KINDS, Form
+from samebits.ir.plan import STAGE, STEP, SWEEP, Plan, Tiling
+from samebits.ir.table import GateTable
+from samebits.ir.types import I64, Data
+
+_FORMS = np.array([kind.form for kind in KINDS], I64)
+# Progress and interrupts are seen between sweeps, so none may be very long.
+_LONGEST_SWEEP = 2048
+
+
+def _triples(starts: Data) -> Iterator[int]:
+    """Those of the flagged rows that begin three rows of their own."""
+    free = 0
+    for row in np.flatnonzero(starts).tolist():
+        if row >= free:
+            free = row + 3
+            yield row
+
+
+def _sandwiches(gates: GateTable) -> Data:
+    """For each row but the last two: is it a cx, with the same cx two rows on?"""
+    is_cx = (gates.kinds == CODES["x"]) & (np.bitwise_count(gates.controls) == 1)
+    same = (gates.targets[:-2] == gates.targets[2:]) & (gates.controls[:-2] == gates.controls[2:])
+    return np.asarray(is_cx[:-2] & is_cx[2:] & same)
+
+
+def _move_bits(masks: Data, destinations: list[int]) -> Data:
+    moved = masks
+    for source, destination in enumerate(destinations):
+        if source != destination:
+            moved = moved & ~(1 << destination) | (masks >> source & 1) << destination
+    return moved
+
+
+def rename_swaps(gates: GateTable, initial: int) -> tuple[GateTable, int]:
+    """Moves every swap to the front, where it only changes which basis state comes first."""
+    bits = 1 << gates.targets.astype(I64)
+    reversed_cx = (gates.controls[1:-1] == bits[:-2]) & (bits[1:-1] == gates.controls[:-2])
+    swaps = list(_triples(_sandwiches(gates) & reversed_cx & (gates.kinds[1:-1] == CODES["x"])))
+    kinds, targets, controls = gates.kinds.copy(), gates.targets.copy(), gates.controls.copy()
+    names = list(range(gates.qubits))
+    for swap, previous in zip(swaps[::-1], [*swaps[-2::-1], -3]):
+        a, b = int(gates.targets[swap]), int(gates.targets[swap + 1])
+        names[a], names[b] = names[b], names[a]
+        kinds[swap : swap + 3] = CODES["id"]
+        rows = slice(previous + 3, swap)
+        targets[rows] = np.array(names)[targets[rows]]
+        if controls[rows].any():
+            controls[rows] = _move_bits(controls[rows], names)
+    renamed = replace(gates, kinds=kinds, targets=targets, controls=controls)
+    return renamed, sum((initial >> qubit & 1) << name for qubit, name in enumerate(names))
+
+
+def _steps(gates: GateTable) -> tuple[Data, Data]:
+    """The steps, and for each the first gate that it stands for."""
+    steps = np.zeros(len(gates), STEP)
+    steps["form"], steps["gate"] = _FORMS[gates.kinds], np.arange(len(gates))
+    steps["target"], steps["controls"] = 1 << gates.targets.astype(I64), gates.controls
+
+    middle = steps[1:-1]
+    diagonal = np.isin(middle["form"], (Form.PHASE, Form.DIAGONAL)) & (middle["controls"] == 0)
+    on_target = middle["target"] == steps["target"][:-2]
+    rows = np.fromiter(_triples(_sandwiches(gates) & diagonal & on_target), I64)
+    steps["form"][rows], steps["gate"][rows] = Form.DIAGONAL, rows + 1
+    steps["target"][rows] |= steps["controls"][rows]
+    steps["controls"][rows] = 0
+    steps["form"][rows + 1] = steps["form"][rows + 2] = Form.IDENTITY
+
+    kept = np.flatnonzero(steps["form"] != Form.IDENTITY)
+    return steps[kept], kept
+
+
+def _runs(needs: list[int], always: int, size: int, longest: int) -> Iterator[tuple[int, int, int]]:
+    """Cuts steps into the fewest runs whose targets fit in `size` qubits: (start, end, qubits)."""
+    start, qubits = 0, always
+    for step, need in enumerate(needs):
+        if (qubits | need).bit_count() > size or step - start == longest:
+            yield start, step, qubits
+            start, qubits = step, always
+        qubits |= need
+    yield start, len(needs), qubits
+
+
+def _fill(qubits: int, size: int, *pools: int) -> int:
+    """Adds the lowest qubits of each pool in turn, until there are `size`."""
+    for pool in pools:
+        pool &= ~qubits
+        while pool and qubits.bit_count() < size:
+            qubits |= pool & -pool
+            pool &= pool - 1
+    return qubits
+
+
+def _track(steps: Data, known: int, bits: int) -> tuple[int, int]:
+    """Which qubits have one value in every nonzero amplitude after `steps`, and those values."""
+    for form, _, target, controls in steps.tolist() if known else ():
+        if form < Form.FLIP or controls & known & ~bits:
+            continue
+        if form == Form.FLIP and controls & ~known == 0:
+            bits ^= target
+        else:
+            known &= ~target
+    return known, bits
+
+
+def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
+    """`initial` is the index of the first state, if that is a basis state."""
+    steps, first_gates = _steps(gates)
+    needs = np.where(steps["form"] >= Form.FLIP, steps["target"], 0).tolist()
+    # A state smaller than a stage is padded with qubits that stay 0.
+    real = (1 << gates.qubits) - 1
+    everything = real | (1 << max(tiling.stage_low, min(tiling.stage, 4))) - 1
+    known, bits = (0, 0) if initial is None else (real, initial)
+    tile_low, stage_low = (1 << tiling.tile_low) - 1 & everything, (1 << tiling.stage_low) - 1
+
+    stages: list[tuple[int, int]] = []
+    sweeps = []
+    for start, end, tile in _runs(needs, tile_low, tiling.tile, _LONGEST_SWEEP):
+        tile = _fill(tile, tiling.tile, everything & ~known, everything)
+        first_gate = int(first_gates[start]) if start else 0
+        sweeps.append((len(stages), first_gate, tile, real & ~tile & ~known, bits & known & ~tile))
+        for first, _, stage in _runs(needs[start:end], stage_low, tiling.stage, _LONGEST_SWEEP):
+            stages.append((start + first, _fill(stage, tiling.stage, tile & ~tile_low, tile)))
+        known, bits = _track(steps[start:end], known, bits)
+    return Plan(gates, steps, np.array(stages, STAGE), np.array(sweeps, SWEEP))

@@ -1,0 +1,37 @@
+"""What exact passes know of the target. It travels on the module, so each pass can run alone."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
+
+from samebits.ir.dialects.attributes import decode, encode
+from samebits.ir.errors import TraceError
+from samebits.ir.plan import Tiling
+
+_ATTRIBUTE = "kernel.hints"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Sizes that change speed and never bits. A tiling is named after its format."""
+
+    reduce_block: int = 1024
+    q30: Tiling = Tiling(13, 4, 4, 0)
+    c64: Tiling = Tiling(13, 4, 4, 0)
+    c128: Tiling = Tiling(12, 3, 4, 0)
+
+    def attach(self, module: ModuleOp) -> None:
+        fields = {name: encode(value) for name, value in vars(self).items()}
+        module.attributes[_ATTRIBUTE] = DictionaryAttr(fields)
+
+    @staticmethod
+    def of(module: ModuleOp) -> "Hints":
+        found = module.attributes.get(_ATTRIBUTE)
+        if not isinstance(found, DictionaryAttr):
+            return Hints()
+        fields = {name: decode(value) for name, value in found.data.items()}
+        try:
+            tilings = {name: Tiling(*fields[name]) for name in ("q30", "c64", "c128")}
+            return Hints(fields["reduce_block"], **tilings)
+        except (KeyError, TypeError):
+            raise TraceError(f"{_ATTRIBUTE} is malformed") from None

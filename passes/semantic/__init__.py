@@ -1,0 +1,1 @@
+"""Passes that the interpreter sees too. They never know the target."""
