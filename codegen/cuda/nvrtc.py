@@ -1,0 +1,61 @@
+"""Compiles CUDA C++ with NVRTC, which needs neither a toolkit nor a GPU."""
+
+from functools import cache
+from typing import Any
+
+from samebits.codegen.tools import build_error
+from samebits.ir.errors import BuildError, UnavailableError, UnsupportedError
+
+INSTALL_HINT = 'in the samebits folder, run: pip install ".[cuda]"'
+# The source rounds explicitly, so these only keep it so if a user's pass adds plain arithmetic.
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
+
+
+@cache
+def _library() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError, OSError):
+        raise UnavailableError("NVRTC is not installed", hint=INSTALL_HINT) from None
+    return nvrtc
+
+
+def _call(name: str, *args: Any) -> list[Any]:
+    status, *results = getattr(_library(), name)(*args)
+    if int(status):
+        raise BuildError(f"{name} failed with {status.name}")
+    return results
+
+
+def version() -> str:
+    return ".".join(map(str, _call("nvrtcVersion")))
+
+
+def architecture(capability: int) -> str:
+    """Native code for a card that NVRTC knows. Otherwise PTX, which the driver compiles."""
+    (known,) = _call("nvrtcGetSupportedArchs")
+    older = [candidate for candidate in known if candidate <= capability]
+    if not older:
+        raise UnsupportedError(
+            f"compute capability {capability / 10} is older than NVRTC {version()} supports"
+        )
+    return f"sm_{capability}" if capability in known else f"compute_{max(older)}"
+
+
+def compile_source(text: str, arch: str) -> bytes:
+    (program,) = _call("nvrtcCreateProgram", text.encode(), b"samebits.cu", 0, [], [])
+
+    def fetch(what: str) -> bytes:
+        buffer = bytearray(_call(f"nvrtcGet{what}Size", program)[0])
+        _call(f"nvrtcGet{what}", program, buffer)
+        return bytes(buffer)
+
+    try:
+        options = [option.encode() for option in (f"--gpu-architecture={arch}", *OPTIONS)]
+        if int(_library().nvrtcCompileProgram(program, len(options), options)[0]):
+            raise build_error("NVRTC", fetch("ProgramLog").decode(errors="replace").rstrip("\0"))
+        return fetch("CUBIN" if arch.startswith("sm_") else "PTX")
+    finally:
+        _call("nvrtcDestroyProgram", program)

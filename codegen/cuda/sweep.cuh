@@ -1,0 +1,119 @@
+// A block holds one tile in registers, 16 amplitudes to a thread. Between stages, threads trade
+// amplitudes through shared memory, so that other qubits come to lie within a thread.
+// This part only moves data. `word`, `work`, `enter`, `leave` and the rows come from the IR.
+
+struct alignas(2 * sizeof(word)) Stored { word re, im; };
+struct alignas(2 * sizeof(work)) Amplitude { work re, im; };
+struct alignas(16) Matrix { word m[8]; };
+
+// Where a thread's amplitudes lie. Each entry has an index within the tile in its low half, and
+// that index's slot in shared memory in its high half. Entries combine by exclusive or.
+struct alignas(16) Layout { u32 registers[4], lanes[32], warps[16]; };
+struct alignas(16) Stage { u32 layout, first, last, register_qubits; };
+// `on` and `odd` have a bit for each register. The two masks are of positions outside them.
+struct alignas(16) Instruction { u32 routine, gate, on, odd; };
+struct alignas(16) Masks { u64 controls, parity; };
+
+#define EACH_REGISTER UNROLL for (int j = 0; j < 16; j++)
+#define SPREAD(j, a, b, c, d) ((j & 1 ? a : 0) ^ (j & 2 ? b : 0) ^ (j & 4 ? c : 0) ^ (j & 8 ? d : 0))
+
+INLINE u64 deposit(u32 bits, u64 mask) {
+  u64 result = 0;
+  for (; bits; bits >>= 1, mask &= mask - 1) result |= bits & 1 ? mask & (0 - mask) : 0;
+  return result;
+}
+
+template <int BIT, class Top, class Bottom> INLINE void pairs(Amplitude* a, const Matrix g, u32 on) {
+  EACH_REGISTER if (!(j & BIT) && on >> j & 1) {
+    Amplitude x = a[j], y = a[j | BIT];
+    Top::run(x.re, x.im, y.re, y.im, g.m[0], g.m[1], g.m[2], g.m[3], a[j].re, a[j].im);
+    Bottom::run(y.re, y.im, x.re, x.im, g.m[6], g.m[7], g.m[4], g.m[5], a[j | BIT].re, a[j | BIT].im);
+  }
+}
+
+template <int BIT> INLINE void flip(Amplitude* a, u32 on) {
+  EACH_REGISTER if (!(j & BIT) && on >> j & 1) {
+    Amplitude x = a[j];
+    a[j] = a[j | BIT];
+    a[j | BIT] = x;
+  }
+}
+
+template <class Row> INLINE void scale(Amplitude& a, word re, word im) {
+  Row::run(a.re, a.im, a.re, a.im, re, im, 0, 0, a.re, a.im);
+}
+
+template <int CONTROLS, class Row> INLINE void phase(Amplitude* a, const word* entry) {
+  word re = entry[0], im = entry[1];
+  EACH_REGISTER if ((j & CONTROLS) == CONTROLS) scale<Row>(a[j], re, im);
+}
+
+INLINE void by_parity(Amplitude* a, const word* m, bool thread_is_odd, u32 on, u32 odd) {
+  const word *same = m + (thread_is_odd ? 6 : 0), *other = m + (thread_is_odd ? 0 : 6);
+  word same_re = same[0], same_im = same[1], other_re = other[0], other_im = other[1];
+  EACH_REGISTER if (on >> j & 1) {
+    scale<diagonal>(a[j], odd >> j & 1 ? other_re : same_re, odd >> j & 1 ? other_im : same_im);
+  }
+}
+
+// A state of fewer than 16 amplitudes is padded with zeros.
+template <bool INWARD> INLINE void copy(Amplitude* a, Stored* state, u64 first, u32 qubits, u64 size) {
+  u64 s0 = 1ull << (qubits & 255), s1 = 1ull << (qubits >> 8 & 255);
+  u64 s2 = 1ull << (qubits >> 16 & 255), s3 = 1ull << (qubits >> 24);
+  u32 present = size < 16 ? size : 16;
+  EACH_REGISTER {
+    Stored* at = state + first + SPREAD(j, s0, s1, s2, s3);
+    if (INWARD) {
+      Stored x = {0, 0};
+      if (j < present) x = *at;
+      enter::run(x.re, a[j].re);
+      enter::run(x.im, a[j].im);
+    } else if (j < present) {
+      Stored x;
+      leave::run(a[j].re, x.re);
+      leave::run(a[j].im, x.im);
+      *at = x;
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__($threads, 2) $name(
+    Stored* __restrict__ state, const Matrix* __restrict__ words, const Stage* __restrict__ table,
+    i64 tile, i64 spread, i64 fixed, i64 first_stage, i64 last_stage, i64 size) {
+  Amplitude* slots = (Amplitude*)shared_memory;
+  const u64 base = deposit(blockIdx.x, spread) | fixed;
+  Amplitude a[16];
+
+  for (int s = first_stage; s < last_stage; s++) {
+    const Stage stage = table[s];
+    const Layout& layout = *(const Layout*)(table + stage.layout);
+    const u32 mine = layout.lanes[threadIdx.x % 32] ^ layout.warps[threadIdx.x / 32];
+    const u32* r = layout.registers;
+    if (s == first_stage) {
+      copy<true>(a, state, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
+    } else {
+      __syncthreads();
+      EACH_REGISTER a[j] = slots[(mine ^ SPREAD(j, r[0], r[1], r[2], r[3])) >> 16];
+    }
+
+    const u64 position = base << $position_bits | (mine & 0xffff);
+    for (u32 at = stage.first; at < stage.last; at += 2) {
+      const Instruction step = *(const Instruction*)(table + at);
+      const Masks masks = *(const Masks*)(table + at + 1);
+      if (masks.controls & ~position) continue;
+      const Matrix& matrix = words[step.gate];
+#define IS_ODD (__popcll(masks.parity & position) & 1)
+      switch (step.routine) {
+$cases
+      }
+#undef IS_ODD
+    }
+
+    // No barrier is needed here: each thread writes the slots that it has read.
+    if (s + 1 < last_stage) {
+      EACH_REGISTER slots[(mine ^ SPREAD(j, r[0], r[1], r[2], r[3])) >> 16] = a[j];
+    } else {
+      copy<false>(a, state, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
+    }
+  }
+}

@@ -1,0 +1,129 @@
+"""A plan as the table that `sweep.cuh` reads, and the routines that the table names."""
+
+from functools import cache
+
+import numpy as np
+
+from samebits.codegen.kernels import Positions, pack_bits
+from samebits.ir.gates import Form
+from samebits.ir.plan import Plan
+from samebits.ir.types import I64, U32, Data
+from samebits.passes.exact.specialize import PAIR_ROWS
+
+REGISTER_QUBITS = 4
+_REGISTERS = range(1 << REGISTER_QUBITS)
+_ALL = (1 << len(_REGISTERS)) - 1
+# The table is addressed in units of 16 bytes.
+_UNIT = 4
+# For each mask of register qubits: the registers that have all of them, and those of odd parity.
+_HAVE_ALL = np.array([sum((j & mask == mask) << j for j in _REGISTERS) for mask in _REGISTERS])
+_ODD = np.array([sum((j & mask).bit_count() % 2 << j for j in _REGISTERS) for mask in _REGISTERS])
+
+
+def _routine(form: Form, target: int, controls: int) -> str:
+    """The call for a gate with these register qubits. Common cases get their masks as constants."""
+    if form in (Form.NEGATE, Form.PHASE) and (target | controls).bit_count() <= 2:
+        row = "negate" if form == Form.NEGATE else "diagonal"
+        return f"phase<{target | controls}, {row}>(a, matrix.m + 6)"
+    if form == Form.DIAGONAL and not controls and target.bit_count() <= 2:
+        return f"by_parity(a, matrix.m, IS_ODD, {_ALL:#x}, {_ODD[target]:#x})"
+    if form < Form.FLIP or target.bit_count() != 1:
+        return "by_parity(a, matrix.m, IS_ODD, step.on, step.odd)"
+    on = "step.on" if controls else f"{_ALL:#x}"
+    if form == Form.FLIP:
+        return f"flip<{target}>(a, {on})"
+    top, bottom = PAIR_ROWS[Form.DENSE if controls else form]
+    return f"pairs<{target}, {top}, {bottom}>(a, matrix, {on})"
+
+
+@cache
+def routines() -> tuple[list[str], Data]:
+    """The distinct calls, and which of them serves each form, target and controls."""
+    calls: dict[str, int] = {}
+    numbers = np.zeros((len(Form), len(_REGISTERS), len(_REGISTERS)), I64)
+    for form, target, controls in np.ndindex(numbers.shape):
+        call = _routine(Form(form), target, controls)
+        numbers[form, target, controls] = calls.setdefault(call, len(calls))
+    return list(calls), numbers
+
+
+def _bits(mask: int) -> list[int]:
+    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
+
+
+def _layout(registers: int, tile_bits: int, bank_bits: int) -> list[int]:
+    """
+    A slot is its index, with every higher group of `bank_bits` added into the lowest by xor.
+
+    Neighbouring threads then hit different banks, if their first bits fall in different columns.
+    """
+
+    def entry(bit: int) -> int:
+        return 1 << bit | (1 << bit | 1 << bit % bank_bits) << 16
+
+    def combinations(bits: list[int], count: int) -> list[int]:
+        entries = [0]
+        for bit in bits:
+            entries += [earlier ^ entry(bit) for earlier in entries]
+        return entries + [0] * (count - len(entries))
+
+    free = _bits((1 << tile_bits) - 1 & ~registers)
+    leading = sorted({bit % bank_bits: bit for bit in reversed(free)}.values())
+    order = leading + [bit for bit in free if bit not in leading]
+    threads = combinations(order[:5], 32) + combinations(order[5:], 16)
+    return [entry(bit) for bit in _bits(registers)] + threads
+
+
+def _instructions(plan: Plan, positions: Positions) -> Data:
+    forms, registers = plan.steps["form"], positions.stages[plan.stage_of_step]
+    targets, controls = (pack_bits(m, registers) for m in (positions.targets, positions.controls))
+    one_sided = (forms == Form.NEGATE) | (forms == Form.PHASE)
+    outer_targets = positions.targets & ~registers
+    head = [
+        routines()[1][forms, targets, controls],
+        plan.steps["gate"],
+        _HAVE_ALL[np.where(one_sided, targets | controls, controls)],
+        np.where(one_sided, _ALL, _ODD[targets]),
+    ]
+    masks = [
+        positions.controls & ~registers | np.where(one_sided, outer_targets, 0),
+        np.where(one_sided, 0, outer_targets),
+    ]
+    return np.hstack([np.stack(head, axis=1).astype(U32), np.stack(masks, axis=1).view(U32)])
+
+
+def encode(plan: Plan, amplitude_bytes: int) -> tuple[Data, list[int]]:
+    """The table (stages, instructions, layouts), and the bounds of each sweep's stages."""
+    positions = Positions.of(plan)
+    step_bounds = [*plan.stages["first_step"].tolist(), len(plan.steps)]
+    planned = list(zip(positions.stages.tolist(), step_bounds, step_bounds[1:]))
+    stage_bounds = [*plan.sweeps["first_stage"].tolist(), len(planned)]
+    tile_bits = int(plan.sweeps["qubits"][0]).bit_count()
+    highest = ((1 << REGISTER_QUBITS) - 1) << tile_bits - REGISTER_QUBITS
+
+    layouts: dict[int, int] = {}
+    stages, bounds = [], [0]
+    for tile, first, last in zip(plan.sweeps["qubits"].tolist(), stage_bounds, stage_bounds[1:]):
+        own = planned[first:last]
+        # With the two lowest qubits in registers, a warp would use only part of each sector.
+        if own[0][0] & 3 and not highest & 3:
+            own.insert(0, (highest, 0, 0))
+        if own[-1][0] & 3 and not highest & 3:
+            own.append((highest, 0, 0))
+        qubits = _bits(tile)
+        for registers, first_step, last_step in own:
+            packed = sum(qubits[bit] << 8 * k for k, bit in enumerate(_bits(registers)))
+            stages.append(
+                (layouts.setdefault(registers, len(layouts)), first_step, last_step, packed)
+            )
+        bounds.append(len(stages))
+
+    bank_bits = (128 // amplitude_bytes).bit_length() - 1
+    layout_rows = np.array([_layout(mask, tile_bits, bank_bits) for mask in layouts], U32)
+    instructions, stage_rows = _instructions(plan, positions), np.array(stages, U32)
+    first_layout = len(stages) + instructions.size // _UNIT
+    stage_rows[:, 0] = first_layout + stage_rows[:, 0] * (layout_rows.shape[1] // _UNIT)
+    stage_rows[:, 1:3] = len(stages) + stage_rows[:, 1:3] * (instructions.shape[1] // _UNIT)
+    return np.concatenate(
+        [part.ravel() for part in (stage_rows, instructions, layout_rows)]
+    ), bounds

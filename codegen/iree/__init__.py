@@ -1,0 +1,1 @@
+"""The CPU backend: hand-scheduled vector MLIR, compiled by IREE."""

@@ -1,0 +1,88 @@
+"""The IREE backend for CPUs."""
+
+import importlib.metadata
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from samebits.codegen.iree.grids import map_kernel, reduce_kernel
+from samebits.codegen.iree.processors import PROCESSORS, Processor
+from samebits.codegen.iree.sweep import sweep_kernel
+from samebits.codegen.kernels import Grid, SweepCode
+from samebits.codegen.program import Source, Target
+from samebits.codegen.schedule import emit_source
+from samebits.codegen.tools import run_tool
+from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
+from samebits.ir.errors import UnavailableError
+from samebits.ir.plan import Tiling
+from samebits.passes.exact.float_products import FloatProducts
+from samebits.passes.hints import Hints
+
+FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-debug-symbols=false",
+    # test_iree_traps.py::test_float64_is_not_demoted
+    "--iree-input-demote-f64-to-f32=false",
+    # test_iree_traps.py::test_constant_evaluation_keeps_subnormals
+    "--iree-opt-const-eval=false",
+    # test_iree_traps.py::test_kernels_assume_no_alignment
+    "--iree-stream-resource-min-offset-alignment=1",
+)
+
+
+@dataclass(frozen=True)
+class _Emitter:
+    processor: Processor
+
+    def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
+        if isinstance(op, ReduceKernelOp):
+            return reduce_kernel(op, self.processor)
+        return map_kernel(op, self.processor)
+
+    def sweep_kernel(self, op: SweepOp) -> SweepCode:
+        return sweep_kernel(op, self.processor)
+
+    def unit(self, kernels: Sequence[str]) -> str:
+        return "\n\n".join(kernels) + "\n"
+
+
+@cache
+def _compiler() -> tuple[Path, str]:
+    """Its path and version. The executable is started directly, as its wrapper is slow."""
+    spec = importlib.util.find_spec("iree.compiler") if importlib.util.find_spec("iree") else None
+    for folder in (spec.submodule_search_locations or ()) if spec else ():
+        for path in Path(folder, "_mlir_libs").glob("iree-compile*"):
+            return path, importlib.metadata.version("iree-base-compiler")
+    raise UnavailableError("IREE's compiler is missing", hint="pip install iree-base-compiler")
+
+
+def flags(target: Target) -> list[str]:
+    processor = PROCESSORS[target.arch]
+    triple = f"--iree-llvmcpu-target-triple={processor.triple}"
+    return [*FLAGS, triple, f"--iree-llvmcpu-target-cpu={processor.cpu}"]
+
+
+class IreeBackend:
+    def hints(self, target: Target) -> Hints:
+        """A tile has 256 KB and a stage 16 KB. q30 computes in float64, so it is like c128."""
+        lane_bits = (PROCESSORS[target.arch].vector_bytes // 4).bit_length() - 1
+        single, double = Tiling(15, 6, 11, lane_bits), Tiling(14, 5, 10, lane_bits)
+        return Hints(reduce_block=2048, q30=double, c64=single, c128=double)
+
+    def passes(self, target: Target) -> Sequence[ModulePass]:
+        return (FloatProducts(),)
+
+    def emit(self, module: ModuleOp, target: Target) -> Source:
+        return emit_source(module, target, _Emitter(PROCESSORS[target.arch]))
+
+    def toolchain(self, target: Target) -> str:
+        return " ".join(["iree", _compiler()[1], *flags(target)])
+
+    def build(self, text: str, target: Target) -> bytes:
+        return run_tool("iree-compile", [str(_compiler()[0]), "-", *flags(target)], text)

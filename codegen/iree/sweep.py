@@ -1,0 +1,259 @@
+"""
+`kernel.sweep` for a CPU: one kernel for each format, which reads its gates from a table.
+
+A workgroup copies a tile into scratch that fits the second-level cache, as a vector of real parts
+and then one of imaginary parts. Each stage runs its gates on one first-level-sized part of the
+tile after another. This file only moves data: the arithmetic is the op's.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from xdsl.ir import Block
+
+from samebits.codegen.iree.lanes import Arithmetic, Lanes
+from samebits.codegen.iree.processors import Processor
+from samebits.codegen.iree.sweep_table import ACROSS_VECTORS, FIELDS, STAGE_FIELDS, encode, routines
+from samebits.codegen.iree.writer import Index, Writer, type_name
+from samebits.codegen.kernels import TILE_POSITION_BITS, Grid, SweepCode
+from samebits.ir.dialects.attributes import array_type
+from samebits.ir.dialects.kernel import SweepOp, yielded
+from samebits.ir.formats import one
+from samebits.ir.gates import Form
+from samebits.ir.table import MAX_QUBITS
+from samebits.ir.types import BOOL, I32, I64
+from samebits.passes.exact.specialize import PAIR_ROWS, ROW_WORDS
+
+Amplitudes = Sequence[Lanes]
+Row = Callable[[Amplitudes, Amplitudes], Amplitudes]
+
+_STATE, _WORDS, _TABLE, _SCRATCH = range(4)
+# Addresses this many bytes apart share a set of the first-level cache.
+_CACHE_PERIOD = 4096
+
+
+class _Kernel:
+    def __init__(self, op: SweepOp, processor: Processor):
+        self.bodies = op.bodies
+        self.word = op.state.dtype
+        self.work = array_type(yielded(self.bodies["enter"])[0].type).dtype
+        self.lanes = processor.vector_bytes // self.work.itemsize
+        self.lane_bits = self.lanes.bit_length() - 1
+        self.period = _CACHE_PERIOD // (2 * self.work.itemsize)
+        self.writer = Writer(processor, buffers=4, scalars=7)
+        self.math = Arithmetic(self.writer, self.lanes)
+        self.table = self.writer.memory(_TABLE, I64)
+        self.scratch = self.writer.memory(_SCRATCH, self.work)
+
+    def scratch_length(self, amplitudes: int) -> int:
+        return 2 * (amplitudes + amplitudes // self.period * self.lanes)
+
+    def _offset(self, position: str) -> str:
+        """Scratch has a gap after each period, so that no stage's vectors crowd one cache set."""
+        writer = self.writer
+        gaps = writer.arith("muli", writer.arith("divui", position, self.period), self.lanes)
+        return writer.arith("muli", writer.arith("addi", position, gaps), 2)
+
+    def _load(self, at: str) -> Amplitudes:
+        places = (at, self.writer.arith("addi", at, self.lanes))
+        return [Lanes(self.scratch.load(place, self.lanes), self.work) for place in places]
+
+    def _store(self, at: str, parts: Amplitudes) -> None:
+        for place, part in zip((at, self.writer.arith("addi", at, self.lanes)), parts):
+            self.scratch.store(self.math.vector(part), place, self.lanes)
+
+    def _fields(self, at: str, names: Sequence[str]) -> dict[str, str]:
+        writer = self.writer
+        return {
+            name: writer.to_index(self.table.load(writer.arith("addi", at, k)), I64)
+            for k, name in enumerate(names)
+        }
+
+    def _without(self, mask: Index, *removed: Index) -> str:
+        writer = self.writer
+        return writer.arith("andi", mask, writer.arith("xori", writer.arith("ori", *removed), -1))
+
+    def _count(self, mask: str) -> str:
+        writer = self.writer
+        bits = writer.op(f"math.ctpop {writer.from_index(mask, I64)} : i64")
+        return writer.arith("shli", 1, writer.to_index(bits, I64))
+
+    @contextmanager
+    def _subsets(self, mask: str) -> Iterator[tuple[str, str]]:
+        """Loops over every value of the mask's bits, in order. Gives the count so far, and it."""
+        writer = self.writer
+        with writer.loop(0, self._count(mask), carried=[(writer.index(0), "index")]) as loop:
+            yield loop.counter, loop.carried[0]
+            loop.following = [
+                writer.arith("andi", writer.arith("subi", loop.carried[0], mask), mask)
+            ]
+
+    def _deposit(self, number: str, mask: str) -> str:
+        writer = self.writer
+        with writer.loop(
+            0, MAX_QUBITS, carried=[(writer.index(0), "index"), (number, "index")]
+        ) as loop:
+            placed, rest = loop.carried
+            used = writer.arith("andi", writer.arith("shrui", mask, loop.counter), 1)
+            bit = writer.arith("shli", writer.arith("andi", rest, used), loop.counter)
+            loop.following = [writer.arith("ori", placed, bit), writer.arith("shrui", rest, used)]
+        return loop.results[0]
+
+    def _copy(self, inward: bool, origin: str, base: str, tile: str, size: str) -> None:
+        """A state shorter than a vector is padded with zeros."""
+        writer, lanes = self.writer, self.lanes
+        state = writer.memory(_STATE, self.word)
+        with self._subsets(self._without(tile, lanes - 1)) as (count, bits):
+            outside = writer.arith("muli", writer.arith("ori", base, bits), 2)
+            words = writer.arith("subi", writer.arith("muli", size, 2), outside)
+            inside = writer.arith("addi", origin, self._offset(writer.arith("muli", count, lanes)))
+            if inward:
+                rows, vector = (
+                    state.load_first(words, outside, 2 * lanes),
+                    type_name(self.word, 2 * lanes),
+                )
+                parts = [writer.shuffle(rows, rows, range(k, 2 * lanes, 2), vector) for k in (0, 1)]
+                entered = [self._convert("enter", Lanes(part, self.word)) for part in parts]
+                self._store(inside, entered)
+            else:
+                re, im = (self.math.vector(self._convert("leave", x)) for x in self._load(inside))
+                picks = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
+                rows = writer.shuffle(re, im, picks, type_name(self.word, lanes))
+                state.store_first(words, rows, outside, 2 * lanes)
+
+    def _convert(self, body: str, value: Lanes) -> Lanes:
+        return self.math.evaluate(self.bodies[body], [value])[0]
+
+    def _row(self, block: Block, words: Sequence[Lanes]) -> Row:
+        """Computes now whatever depends on the words alone, and leaves the rest for the loop."""
+        math = Arithmetic(self.writer, self.lanes)
+        math.values.update(zip(block.args[4:], words))
+        remaining = []
+        for op in block.ops:
+            if all(operand in math.values for operand in op.operands):
+                math.run(op)
+            else:
+                remaining.append(op)
+
+        def row(own: Amplitudes, other: Amplitudes) -> Amplitudes:
+            math.values.update(zip(block.args, [*own, *other]))
+            for op in remaining:
+                math.run(op)
+            return [math.values[part] for part in yielded(block)]
+
+        return row
+
+    def _routine(
+        self, form: Form, lane: int, fields: dict[str, str], free: str, first: str
+    ) -> None:
+        """One gate on the vectors at `first` and at every subset of `free` after it."""
+        writer, math, lanes = self.writer, self.math, self.lanes
+        numbers = Lanes(writer.constant(list(range(lanes)), I32, lanes), I32)
+
+        def small(name: str) -> Lanes:
+            return Lanes(writer.from_index(fields[name], I32), I32, 0)
+
+        controls = small("lane_controls")
+        applies = math.call("eq", math.call("and", numbers, controls), controls, dtype=BOOL)
+        memory = writer.memory(_WORDS, self.word)
+        matrix = [
+            Lanes(memory.load(writer.arith("addi", fields["words"], k)), self.word, 0)
+            for k in range(8)
+        ]
+        top, bottom = ([matrix[k] for k in order] for order in ROW_WORDS)
+
+        def row(name: str, words: Sequence[Lanes]) -> Row:
+            # Lanes whose controls are not set get the identity's words, which change nothing.
+            idle = [math.constant(units * one(self.word), self.word) for units in (1, 0, 0, 0)]
+            chosen = [math.call("where", applies, a, b) for a, b in zip(words, idle)]
+            return self._row(self.bodies[name], chosen)
+
+        def by_parity(name: str, bits: Lanes, odd: Lanes) -> Row:
+            parity = math.call("xor", math.call("popcount", math.call("and", numbers, bits)), odd)
+            second = math.call(
+                "convert", math.call("and", parity, math.constant(1, I32)), dtype=BOOL
+            )
+            return row(name, [math.call("where", second, b, a) for a, b in zip(top, bottom)])
+
+        def only_where_controlled(change: Row) -> Row:
+            return lambda own, other: [
+                math.call("where", applies, new, old) for new, old in zip(change(own, other), own)
+            ]
+
+        if form == Form.NEGATE:
+            rows = [only_where_controlled(self._row(self.bodies["negate"], bottom))]
+        elif form == Form.DIAGONAL:
+            rows = [by_parity("diagonal", small("lane_parity"), small("odd"))]
+        elif form == Form.FLIP:
+            flip = only_where_controlled(lambda own, other: other)
+            rows = [flip] * (2 if lane == ACROSS_VECTORS else 1)
+        elif lane == ACROSS_VECTORS:
+            rows = [row(name, words) for name, words in zip(PAIR_ROWS[form], (top, bottom))]
+        else:
+            bit, even = math.constant(1 << lane, I32), math.constant(0, I32)
+            rows = [by_parity(PAIR_ROWS[form][1], bit, even)]
+
+        starts = [first, writer.arith("addi", first, self._offset(fields["target"]))][: len(rows)]
+        with self._subsets(free) as (_, bits):
+            offset = self._offset(bits)
+            places = [writer.arith("addi", start, offset) for start in starts]
+            own = [self._load(place) for place in places]
+            others = own[::-1]
+            if lane != ACROSS_VECTORS:
+                picks, vector = [k ^ 1 << lane for k in range(lanes)], type_name(self.work, lanes)
+                swapped = [writer.shuffle(x.name, x.name, picks, vector) for x in own[0]]
+                others = [[Lanes(name, self.work) for name in swapped]]
+            for place, update, mine, other in zip(places, rows, own, others):
+                self._store(place, update(mine, other))
+
+    def _stage(self, stage: dict[str, str], origin: str, position: str) -> None:
+        writer = self.writer
+        with writer.loop(stage["first"], stage["last"], len(FIELDS)) as instruction:
+            fields = self._fields(instruction.counter, FIELDS)
+            wrong = writer.arith(
+                "andi", writer.arith("xori", position, fields["want"]), fields["care"]
+            )
+            with writer.block(
+                f"scf.if {writer.compare('eq', self._without(wrong, stage['qubits']), 0)}"
+            ):
+                free = self._without(
+                    stage["qubits"], fields["care"], fields["target"], self.lanes - 1
+                )
+                local = writer.arith("ori", position, fields["want"])
+                local = writer.arith("andi", local, (1 << TILE_POSITION_BITS) - 1)
+                first = writer.arith("addi", origin, self._offset(local))
+                writer.line(f"scf.index_switch {fields['routine']}")
+                for number, (form, lane) in enumerate(routines(self.lane_bits)):
+                    with writer.block(f"case {number}"):
+                        self._routine(form, lane, fields, free, first)
+                        writer.line("scf.yield")
+                writer.line("default { scf.yield }")
+
+    def write(self) -> str:
+        writer = self.writer
+        tile, spread, fixed, first_stage, last_stage, size, scratch_length = writer.scalars
+        origin = writer.arith("muli", writer.group_id(), scratch_length)
+        whole_tile = writer.arith("subi", self._count(tile), 1)
+        with writer.loop(*writer.share(self._count(spread))) as tiles:
+            base = writer.arith("ori", self._deposit(tiles.counter, spread), fixed)
+            above = writer.arith("shli", base, TILE_POSITION_BITS)
+            self._copy(True, origin, base, tile, size)
+            with writer.loop(first_stage, last_stage) as stages:
+                record = writer.arith("muli", stages.counter, len(STAGE_FIELDS))
+                stage = self._fields(record, STAGE_FIELDS)
+                with self._subsets(self._without(whole_tile, stage["qubits"])) as (_, part):
+                    self._stage(stage, origin, writer.arith("ori", above, part))
+            self._copy(False, origin, base, tile, size)
+        return writer.finish({_STATE, _SCRATCH})
+
+
+def sweep_kernel(op: SweepOp, processor: Processor) -> SweepCode:
+    kernel, plan = _Kernel(op, processor), op.plan
+    last_stages = np.append(plan.sweeps["first_stage"][1:], len(plan.stages)).tolist()
+    grids = []
+    for (first_stage, _, tile, spread, fixed), last_stage in zip(plan.sweeps.tolist(), last_stages):
+        length = kernel.scratch_length(1 << tile.bit_count())
+        scalars = (tile, spread, fixed, first_stage, last_stage, op.state.shape[0], length)
+        grids.append(Grid(scalars, 1 << spread.bit_count(), scratch=length * kernel.work.itemsize))
+    return SweepCode(kernel.write(), encode(plan, kernel.lane_bits).tobytes(), grids)

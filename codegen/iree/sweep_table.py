@@ -1,0 +1,64 @@
+"""A plan as the table of int64 that the CPU's sweep kernel reads."""
+
+import numpy as np
+
+from samebits.codegen.kernels import Positions
+from samebits.ir.gates import Form
+from samebits.ir.plan import Plan
+from samebits.ir.types import I64, Data
+
+# An instruction works on the vectors whose position has the bits `want` under the mask `care`.
+# Qubits that lie within a vector are handled lane by lane: `lane_controls` must all be set, and
+# the parity of `lane_parity`, plus `odd`, picks a diagonal's entry.
+FIELDS = ("routine", "words", "care", "want", "target", "lane_controls", "lane_parity", "odd")
+STAGE_FIELDS = ("qubits", "first", "last")
+ACROSS_VECTORS = -1
+
+
+def routines(lane_bits: int) -> list[tuple[Form, int]]:
+    """The kernel's loops: a form, and the lane bit that is its target."""
+    pair_forms = [form for form in Form if form >= Form.FLIP]
+    targets = range(ACROSS_VECTORS, lane_bits)
+    diagonals = [(Form.NEGATE, ACROSS_VECTORS), (Form.DIAGONAL, ACROSS_VECTORS)]
+    return diagonals + [(form, target) for form in pair_forms for target in targets]
+
+
+def encode(plan: Plan, lane_bits: int) -> Data:
+    """The stages come first, then the instructions."""
+    positions, lanes = Positions.of(plan), (1 << lane_bits) - 1
+    forms, targets = plan.steps["form"], positions.targets
+    one_sided = (forms == Form.NEGATE) | (forms == Form.PHASE)
+    controls = positions.controls | np.where(one_sided, targets, 0)
+    parity = np.where(forms == Form.DIAGONAL, targets, 0)
+    pair_targets = np.where(forms >= Form.FLIP, targets, 0)
+
+    numbers = np.zeros((len(Form), lane_bits + 1), I64)
+    for number, (form, target) in enumerate(routines(lane_bits)):
+        numbers[form, target] = number
+    numbers[Form.PHASE] = numbers[Form.DIAGONAL]
+    lane_target = np.where(pair_targets & lanes, np.bitwise_count(pair_targets - 1).astype(I64), -1)
+
+    # A diagonal becomes one instruction for each value of its one or two bits outside the lanes.
+    outer_parity = parity & ~lanes
+    copies = 1 << np.bitwise_count(outer_parity).astype(I64)
+    firsts = np.concatenate([[0], np.cumsum(copies)])
+    step = np.repeat(np.arange(len(forms)), copies)
+    case = np.arange(len(step)) - firsts[step]
+    lowest = (outer_parity & -outer_parity)[step]
+    chosen = (case & 1) * lowest | (case >> 1) * (outer_parity[step] ^ lowest)
+    columns = {
+        "routine": numbers[forms, lane_target][step],
+        "words": 8 * plan.steps["gate"][step],
+        "care": ((controls | parity) & ~lanes)[step],
+        "want": (controls & ~lanes)[step] | chosen,
+        "target": (pair_targets & ~lanes)[step],
+        "lane_controls": (controls & lanes)[step],
+        "lane_parity": (parity & lanes)[step],
+        "odd": (case ^ case >> 1 ^ one_sided[step]) & 1,
+    }
+    instructions = np.stack([columns[name] for name in FIELDS], axis=1)
+
+    bounds = firsts[np.append(plan.stages["first_step"], len(forms))]
+    bounds = bounds * len(FIELDS) + len(STAGE_FIELDS) * len(plan.stages)
+    stages = np.stack([positions.stages, bounds[:-1], bounds[1:]], axis=1)
+    return np.concatenate([stages.ravel(), instructions.ravel()]).astype(I64)

@@ -1,0 +1,26 @@
+"""Runs outside compilers."""
+
+import subprocess
+from collections.abc import Sequence
+
+from samebits.ir.errors import BuildError
+
+_LOG_LINES = 12
+
+
+def build_error(tool: str, log: str) -> BuildError:
+    lines = [line[:200] for line in log.strip().splitlines()[:_LOG_LINES]]
+    return BuildError("\n".join([f"{tool} failed", *lines]))
+
+
+def run_tool(name: str, command: Sequence[str], source: str) -> bytes:
+    """Feeds `source` to the command, and gives its output."""
+    try:
+        done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
+    except OSError as error:
+        raise BuildError(f"cannot start {name}: {error.strerror}") from None
+    if done.returncode < 0:
+        raise BuildError(f"{name} was killed by signal {-done.returncode}")
+    if done.returncode:
+        raise build_error(name, done.stderr.decode(errors="replace"))
+    return done.stdout
