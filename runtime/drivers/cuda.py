@@ -1,0 +1,184 @@
+"""Runs CUDA kernels through the driver API, on the card's primary context and default stream."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from samebits.codegen.cuda import nvrtc
+from samebits.codegen.program import Launch, Target
+from samebits.ir.errors import DeviceError, TooLargeError, UnavailableError
+from samebits.ir.types import U8, Data
+from samebits.runtime.device import Buffer, Device, Kernel
+from samebits.runtime.machine import describe_bytes
+from samebits.runtime.pool import Pool, capacity_for
+
+# A kernel must ask for more shared memory than this.
+_DEFAULT_SHARED_BYTES = 48 << 10
+
+
+@cache
+def _api() -> Any:
+    try:
+        from cuda.bindings import driver
+    except ImportError:
+        raise UnavailableError("cuda-bindings is not installed", hint=nvrtc.INSTALL_HINT) from None
+    try:
+        (status,) = driver.cuInit(0)
+    except (RuntimeError, OSError):
+        hint = "install NVIDIA's driver, version 580 or later; no toolkit is needed"
+        raise UnavailableError("no NVIDIA driver was found", hint=hint) from None
+    if int(status):
+        hint = "check that nvidia-smi lists a card, and CUDA_VISIBLE_DEVICES"
+        raise UnavailableError(f"the NVIDIA driver gave {status.name}", hint=hint)
+    return driver
+
+
+def _call(name: str, *args: Any) -> Any:
+    status, *results = getattr(_api(), name)(*args)
+    if int(status):
+        kind = TooLargeError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DeviceError
+        raise kind(f"{name} failed with {status.name}")
+    return results[0] if len(results) == 1 else results
+
+
+def card_count() -> int:
+    return int(_call("cuDeviceGetCount"))
+
+
+class CudaBuffer(Buffer):
+    __slots__ = ("address", "device", "space")
+
+    def __init__(self, device: "CudaDevice", address: int, nbytes: int):
+        self.device = device
+        self.space = device.space
+        self.address = address
+        self.nbytes = nbytes
+        self.copies = None
+
+    def __del__(self) -> None:
+        self.device.release(self.address, self.nbytes)
+
+    def read(self, start: int = 0, stop: int | None = None) -> Data:
+        data = np.empty((self.nbytes if stop is None else stop) - start, U8)
+        self.device.synchronize()
+        if data.size:
+            self.device.call("cuMemcpyDtoH", data.ctypes.data, self.address + start, data.size)
+        data.flags.writeable = False
+        return data
+
+
+class _Module:
+    """Unloads itself once no kernel refers to it."""
+
+    def __init__(self, device: "CudaDevice", binary: bytes):
+        self.handle = device.call("cuModuleLoadData", np.frombuffer(binary, U8).ctypes.data)
+        weakref.finalize(self, device.discard, "cuModuleUnload", self.handle).atexit = False
+
+
+class _Kernel:
+    def __init__(self, device: "CudaDevice", module: _Module, name: str):
+        self.device = device
+        self.module = module
+        self.function = device.call("cuModuleGetFunction", module.handle, name.encode())
+        self.shared_bytes = _DEFAULT_SHARED_BYTES
+
+    def __call__(self, launch: Launch, buffers: Sequence[Any]) -> None:
+        if launch.scratch > self.shared_bytes:
+            limit = _api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self.device.call("cuFuncSetAttribute", self.function, limit, launch.scratch)
+            self.shared_bytes = launch.scratch
+        values = [*(buffers[number].address for number in launch.buffers), *launch.scalars]
+        # One array holds the arguments, and after them the pointers to them.
+        count = len(values)
+        packed = (ctypes.c_int64 * (2 * count))(*values)
+        first = ctypes.addressof(packed)
+        packed[count:] = range(first, first + 8 * count, 8)
+        shape = (launch.groups, 1, 1, launch.threads, 1, 1, launch.scratch)
+        self.device.call("cuLaunchKernel", self.function, *shape, 0, first + 8 * count, 0)
+
+
+class CudaDevice(Device):
+    def __init__(self, ordinal: int):
+        if ordinal >= (count := card_count()):
+            raise UnavailableError(f"there is no card {ordinal}: the driver lists {count}")
+        self.name = self.space = f"cuda:{ordinal}" if ordinal else "cuda"
+        card, attributes = _call("cuDeviceGet", ordinal), _api().CUdevice_attribute
+        major, minor = (
+            _call("cuDeviceGetAttribute", attribute, card)
+            for attribute in (
+                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        self.target = Target("cuda", nvrtc.architecture(10 * major + minor))
+        model = _call("cuDeviceGetName", 256, card).split(b"\0")[0].decode()
+        self.description = f"{model}, {self.target.arch}, NVRTC {nvrtc.version()}"
+        self._process = os.getpid()
+        self._context = _call("cuDevicePrimaryCtxRetain", card)
+        self._pool: Pool[int] = Pool(_call("cuDeviceTotalMem", card) // 4)
+        # Waiting on this event sleeps, where waiting on the context would spin.
+        flags = _api().CUevent_flags
+        sleeping = flags.CU_EVENT_BLOCKING_SYNC.value | flags.CU_EVENT_DISABLE_TIMING.value
+        self._event = self.call("cuEventCreate", sleeping)
+
+    def call(self, name: str, *args: Any) -> Any:
+        if os.getpid() != self._process:
+            hint = "start child processes with multiprocessing's spawn method"
+            raise DeviceError("CUDA cannot be used after a fork", hint=hint)
+        _call("cuCtxSetCurrent", self._context)
+        return _call(name, *args)
+
+    def discard(self, name: str, handle: Any) -> None:
+        """Frees a resource. A finalizer has nobody to tell, and may run as Python shuts down."""
+        try:
+            self.call(name, handle)
+        except Exception:
+            return
+
+    def release(self, address: int, nbytes: int) -> None:
+        # All work is on one stream, so a later user of the block cannot overtake the last one.
+        if not self._pool.give(address, capacity_for(nbytes)):
+            self.discard("cuMemFree", address)
+
+    def _empty_pool(self) -> None:
+        for address in self._pool.drain():
+            self.call("cuMemFree", address)
+
+    def _new_block(self, capacity: int) -> int:
+        for last_try in (False, True):
+            try:
+                return int(self.call("cuMemAlloc", capacity))
+            except TooLargeError:
+                if not last_try:
+                    self._empty_pool()
+        free = describe_bytes(self.free_bytes())
+        raise TooLargeError(f"{self.name} has {free} free, and needs {describe_bytes(capacity)}")
+
+    def allocate(self, nbytes: int, zeroed: bool = False) -> CudaBuffer:
+        capacity = capacity_for(nbytes)
+        buffer = CudaBuffer(self, self._pool.take(capacity) or self._new_block(capacity), nbytes)
+        if zeroed:
+            self.call("cuMemsetD32Async", buffer.address, 0, capacity // 4, 0)
+        return buffer
+
+    def upload(self, data: Data) -> Buffer:
+        data, buffer = np.ascontiguousarray(data), self.allocate(data.nbytes)
+        if data.nbytes:
+            self.call("cuMemcpyHtoD", buffer.address, data.ctypes.data, data.nbytes)
+        return buffer
+
+    def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
+        module = _Module(self, binary)
+        return {name: _Kernel(self, module, name) for name in entries}
+
+    def free_bytes(self) -> int:
+        return int(self.call("cuMemGetInfo")[0]) + self._pool.held
+
+    def synchronize(self) -> None:
+        self.call("cuEventRecord", self._event, 0)
+        self.call("cuEventSynchronize", self._event)

@@ -1,0 +1,110 @@
+"""Runs IREE modules on the host's processors, in place on our own buffers."""
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+from samebits.codegen.iree.processors import host_processors
+from samebits.codegen.program import Launch, Target
+from samebits.ir.errors import DeviceError, UnavailableError
+from samebits.runtime import host, machine, settings
+from samebits.runtime.device import Kernel
+from samebits.runtime.host import HostDevice
+
+# A few groups for each thread even out their speeds.
+_GROUPS_PER_THREAD = 4
+# IREE's scheduler keeps its workers in one 64-bit mask.
+_MOST_THREADS = 64
+
+
+class _Runtime:
+    """IREE reads its flags once, so there is one of these in a process."""
+
+    def __init__(self) -> None:
+        try:
+            import iree.runtime as api
+        except ImportError:
+            hint = "pip install iree-base-runtime"
+            raise UnavailableError("IREE's runtime is missing", hint=hint) from None
+        self.api = api
+        self.threads = min(settings.threads() or machine.processors(), _MOST_THREADS)
+        api.flags.parse_flags(f"--task_topology_group_count={self.threads}")
+        self.instance = api.VmInstance()
+        self.inline = api.get_device("local-sync")
+        self.threaded = api.get_device("local-task") if self.threads > 1 else None
+        self._memory_type = int(api.MemoryType.DEVICE_LOCAL | api.MemoryType.HOST_VISIBLE)
+        self._usage = int(api.BufferUsage.DEFAULT | api.BufferUsage.MAPPING)
+        self.lock = threading.Lock()
+        os.register_at_fork(after_in_child=self.lose_workers)
+
+    def lose_workers(self) -> None:
+        """A forked child has no worker threads, and would wait for them forever."""
+        self.threads, self.lock = 1, threading.Lock()
+
+    def handle(self, block: host.Block) -> Any:
+        """The import does not keep the memory alive, so the block holds both."""
+        allocator = self.inline.allocator
+        block.handle = allocator.import_host_allocation(
+            block.memory, self._memory_type, self._usage
+        )
+        return block.handle
+
+    def context(self, device: Any, module: Any) -> Any:
+        hal = self.api.create_hal_module(self.instance, device)
+        return self.api.VmContext(self.instance, [hal, module])
+
+
+@cache
+def _runtime() -> _Runtime:
+    return _Runtime()
+
+
+class _Module:
+    def __init__(self, runtime: _Runtime, binary: bytes):
+        self.runtime = runtime
+        self.module = runtime.api.VmModule.copy_buffer(runtime.instance, binary)
+        self.inline = runtime.context(runtime.inline, self.module)
+        self.threaded: Any = None
+
+    def run(self, function: Any, launch: Launch, buffers: Sequence[Any]) -> None:
+        runtime = self.runtime
+        groups = min(
+            launch.groups, runtime.threads * _GROUPS_PER_THREAD if runtime.threads > 1 else 1
+        )
+        arguments = runtime.api.VmVariantList(len(launch.buffers) + len(launch.scalars) + 2)
+        bound = [buffers[number] for number in launch.buffers]
+        if launch.scratch:
+            bound.append(host.allocate(launch.scratch * groups))
+        for buffer in bound:
+            handle = buffer.block.handle
+            arguments.push_ref(runtime.handle(buffer.block) if handle is None else handle)
+        for scalar in launch.scalars:
+            arguments.push_int(scalar)
+        arguments.push_int(groups)
+        # A context must not run two calls at once.
+        with runtime.lock:
+            if groups > 1 and self.threaded is None:
+                self.threaded = runtime.context(runtime.threaded, self.module)
+            context = self.threaded if groups > 1 else self.inline
+            try:
+                context.invoke(function, arguments, runtime.api.VmVariantList(0))
+            except (RuntimeError, ValueError) as error:
+                raise DeviceError(f"IREE failed in {launch.entry}: {error}") from None
+
+
+class CpuDevice(HostDevice):
+    name = "cpu"
+
+    def __init__(self) -> None:
+        self.target = Target("iree", host_processors()[0])
+        self._runtime = _runtime()
+        self.description = f"{self.target.arch}, {self._runtime.threads} threads, through IREE"
+
+    def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
+        try:
+            loaded = _Module(self._runtime, binary)
+        except (RuntimeError, ValueError) as error:
+            raise DeviceError(f"IREE cannot load a module: {error}") from None
+        return {name: partial(loaded.run, loaded.module.lookup_function(name)) for name in entries}

@@ -1,0 +1,98 @@
+"""Buffers in the host's memory, which every device that runs on the host shares."""
+
+import contextlib
+import mmap
+from typing import Any
+
+import numpy as np
+
+from samebits.ir.errors import TooLargeError
+from samebits.ir.types import U8, Data
+from samebits.runtime import machine
+from samebits.runtime.device import Buffer, Device
+from samebits.runtime.pool import Pool, capacity_for
+
+_CACHE_LINE = 64
+_MAPPED_FROM = 1 << 20
+
+
+class Block:
+    """Memory, and the `handle` under which a driver has imported it."""
+
+    __slots__ = ("address", "handle", "memory")
+
+    def __init__(self, memory: Data):
+        self.memory = memory
+        self.address: int = memory.__array_interface__["data"][0]
+        self.handle: Any = None
+
+
+def _new_block(capacity: int) -> Block:
+    """Zeros. Large blocks are mapped, so pages that nothing touches cost nothing."""
+    if capacity < _MAPPED_FROM:
+        padded = np.zeros(capacity + _CACHE_LINE, U8)
+        return Block(padded[-padded.ctypes.data % _CACHE_LINE :][:capacity])
+    try:
+        pages = mmap.mmap(-1, capacity, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except (OSError, OverflowError):
+        raise TooLargeError(f"cannot allocate {machine.describe_bytes(capacity)}") from None
+    with contextlib.suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return Block(np.frombuffer(pages, U8))
+
+
+class HostBuffer(Buffer):
+    """Whatever `read` returns holds on to the buffer, so its memory is not reused too early."""
+
+    __slots__ = ("block", "pooled")
+    space = "host"
+    pool: Pool[Block] = Pool(256 << 20)
+
+    def __init__(self, block: Block, nbytes: int, pooled: bool):
+        self.block = block
+        self.nbytes = nbytes
+        self.pooled = pooled
+        self.copies = None
+
+    def __del__(self) -> None:
+        if self.pooled:
+            self.pool.give(self.block, len(self.block.memory))
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        data = (self.block.address, True)
+        return {"shape": (self.nbytes,), "typestr": "|u1", "data": data, "version": 3}
+
+    def read(self, start: int = 0, stop: int | None = None) -> Data:
+        return np.asarray(self)[start:stop]
+
+
+def allocate(nbytes: int, zeroed: bool = False) -> HostBuffer:
+    capacity = capacity_for(nbytes)
+    block = HostBuffer.pool.take(capacity)
+    if block is None:
+        if capacity > HostBuffer.pool.limit:
+            HostBuffer.pool.drain()
+        block = _new_block(capacity)
+    elif zeroed:
+        block.memory[:nbytes] = 0
+    return HostBuffer(block, nbytes, True)
+
+
+def copy_of(data: Data) -> HostBuffer:
+    buffer = allocate(data.nbytes)
+    np.ndarray(data.shape, data.dtype, buffer.block.memory)[...] = data
+    return buffer
+
+
+class HostDevice(Device):
+    space = "host"
+
+    def allocate(self, nbytes: int, zeroed: bool = False) -> Buffer:
+        return allocate(nbytes, zeroed)
+
+    def upload(self, data: Data) -> Buffer:
+        return copy_of(data)
+
+    def free_bytes(self) -> int:
+        return machine.free_memory() + HostBuffer.pool.held

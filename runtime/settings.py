@@ -1,0 +1,24 @@
+"""Everything that is read from the environment."""
+
+import os
+from pathlib import Path
+
+from samebits.ir.errors import TraceError
+
+
+def default_device() -> str:
+    return os.environ.get("SAMEBITS_DEVICE") or "auto"
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("SAMEBITS_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "samebits").expanduser()
+
+
+def threads() -> int | None:
+    """How many threads `cpu` uses, if the user has said."""
+    chosen = os.environ.get("SAMEBITS_THREADS")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise TraceError(f"SAMEBITS_THREADS must be a positive whole number, got {chosen!r}")
+    return int(chosen) if chosen else None

@@ -1,0 +1,85 @@
+"""
+Runs a circuit's sweeps, and stands in for the range check that they leave out.
+
+No word can exceed the state's norm. So a bound on the norm is carried from sweep to sweep, and
+measured afresh when it grows too large. A sweep that still cannot be proved safe runs one gate at
+a time, on the kernel that checks.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from samebits.codegen.program import Launch, Sweeps
+from samebits.ir.formats import FORMATS, bad_word, one, overflow
+from samebits.ir.gates import CODES
+from samebits.ir.types import F64, I32, Data, DType
+from samebits.runtime.device import Buffer, Device
+from samebits.runtime.progress import WATCHER
+
+# Covers the rounding of this module's own float64 arithmetic.
+_SLACK = 1 + 2.0**-10
+
+
+def _words_fit(matrices: Data, word: DType) -> Data:
+    if word == I32:
+        words = np.rint(matrices * one(word))
+        return np.asarray(((words >= -(2**31)) & (words < 2**31)).all(axis=1))
+    return np.asarray(np.isfinite(matrices.astype(word)).all(axis=1))
+
+
+def _log_growth(matrices: Data, word: DType) -> Data:
+    """For each gate, the logarithm of the most by which it can lengthen a state as rounded."""
+    a, b, c, d = matrices.view(np.complex128).T
+    # Gershgorin's bound on the eigenvalues of M*M, which is tight for a unitary M.
+    columns = np.maximum(abs(a) ** 2 + abs(c) ** 2, abs(b) ** 2 + abs(d) ** 2)
+    stretch = np.sqrt(columns + abs(a.conj() * b + c.conj() * d))
+    rounding = 2.0**-29 if word == I32 else 16 * float(np.finfo(word).eps)
+    growth = np.log(np.maximum(stretch, 1.0)) + rounding
+    return np.where(_words_fit(matrices, word), growth, np.inf)
+
+
+def run_sweeps(
+    step: Sweeps, device: Device, buffers: list[Buffer], launch: Callable[[Launch], None]
+) -> None:
+    word, gates = FORMATS[step.format], step.gates
+    matrices = buffers[step.matrices].read(0, 64 * len(gates)).view(F64).reshape(-1, 8)
+    bounds = [*step.first_gates, len(gates)]
+    with np.errstate(all="ignore"):
+        growths = np.exp(np.add.reduceat(np.append(_log_growth(matrices, word), 0), bounds[:-1]))
+    # In q30 a gate moves each word by at most two units. A float's underflow is far below that.
+    drift = 2.0**-29 * math.sqrt(2 << gates.qubits)
+    limit = (2.0 if word == I32 else float(np.finfo(word).max)) / _SLACK
+
+    def measure() -> float:
+        launch(step.norm)
+        with np.errstate(all="ignore"):
+            squares = buffers[step.norm.buffers[-1]].read().view(F64).sum()
+        return math.sqrt(squares) / one(word)
+
+    def run_checked(gate: int) -> None:
+        with np.errstate(all="ignore"):
+            if not _words_fit(matrices[gate : gate + 1], word):
+                raise bad_word(gate, word, gates.place(gate))
+        own = (gate, 1 << int(gates.targets[gate]), int(gates.controls[gate]))
+        launch(replace(step.checked, scalars=step.checked.scalars[:-3] + own))
+        if buffers[step.checked.buffers[-1]].read().any():
+            raise overflow(gate, word, gates.place(gate))
+
+    watcher, norm = WATCHER.get(), 1.0 if step.unit_norm else math.inf
+    for sweep, growth, first, last in zip(step.launches, growths.tolist(), bounds, bounds[1:]):
+        added = drift * (last - first)
+        if not (norm + added) * growth < limit:
+            norm = measure()
+        norm = (norm + added) * growth
+        if norm < limit:
+            launch(sweep)
+        else:
+            for gate in range(first, last):
+                if gates.kinds[gate] != CODES["id"]:
+                    run_checked(gate)
+        if watcher and watcher.advance:
+            device.synchronize()
+            watcher.advance(last, len(gates))
