@@ -1,0 +1,1 @@
+"""What users call: arrays, `compile`, circuits and OpenQASM."""

@@ -1,0 +1,137 @@
+"""`State`: the result of a simulation, and what can be read from it."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from samebits.frontend import elementwise
+from samebits.frontend.array import Array, asarray, digest
+from samebits.frontend.circuit.circuit import whole_number
+from samebits.frontend.evaluate import evaluate, leaf
+from samebits.frontend.graph import caller, record
+from samebits.ir import ops
+from samebits.ir.errors import TraceError
+from samebits.ir.formats import format_name, one
+from samebits.ir.types import COMPLEX, F64, I32, I64, U64
+
+_PAULI = re.compile(r"([IXYZ])([0-9]{1,9})")
+
+
+def settled(array: Array) -> Array:
+    """Runs it now, unless it is being traced, so that errors come from the call at fault."""
+    if array.node.trace is None:
+        evaluate([array.node])
+    return array
+
+
+def _pauli_masks(term: Any, qubits: int) -> tuple[int, int]:
+    """The qubits with X or Y, and those with Z or Y."""
+    flips = signs = seen = 0
+    for factor in term.split() if isinstance(term, str) else [repr(term)]:
+        if factor == "I":
+            continue
+        if not (match := _PAULI.fullmatch(factor)):
+            hint = 'write each factor as a letter and its qubit, as in "Z0 X2"'
+            raise TraceError(f"{term!r} is not a Pauli string", where=caller(), hint=hint)
+        bit = 1 << whole_number(int(match[2]), f"a qubit of {term!r}", limit=qubits)
+        if seen & bit:
+            raise TraceError(f"{term!r} names qubit {match[2]} twice", where=caller())
+        seen |= bit
+        flips |= bit * (match[1] in "XY")
+        signs |= bit * (match[1] in "ZY")
+    return flips, signs
+
+
+class State:
+    """`words` has a row for each basis state: the real word, then the imaginary one."""
+
+    def __init__(self, words: Array):
+        self.words = words
+
+    @property
+    def num_qubits(self) -> int:
+        return len(self.words).bit_length() - 1
+
+    @property
+    def format(self) -> str:
+        return format_name(self.words.dtype)
+
+    @property
+    def device(self) -> str:
+        return self.words.device
+
+    def __repr__(self) -> str:
+        return f"<State of {self.num_qubits} qubits in {self.format}, on {self.device}>"
+
+    @property
+    def amplitudes(self) -> Array:
+        """The words' exact values: complex64 for c64, and otherwise complex128."""
+        words = self.words
+        if words.dtype == I32:
+            words = words.astype(F64) * (1 / one(I32))
+        return elementwise.apply("complex", words[:, 0], words[:, 1])
+
+    def probabilities(self) -> Array:
+        return elementwise.apply("probability", self.words[:, 0], self.words[:, 1])
+
+    def digest(self) -> str:
+        return digest(self.words)
+
+    def sample(self, shots: int, seed: int = 0) -> Array:
+        """A basis index for each shot. Fewer shots give a prefix of the same sequence."""
+        return self.sample_range(0, whole_number(shots, "shots"), seed)
+
+    def sample_range(self, start: int, stop: int, seed: int = 0) -> Array:
+        """Shots `start` up to `stop` of that sequence, without the ones before."""
+        start = whole_number(start, "the first shot", limit=1 << 63)
+        count = whole_number(stop, "the last shot", start, 1 << 63) - start
+        stream = np.array([whole_number(seed, "the seed", limit=1 << 64), start, 0], U64)
+        if not count:
+            return asarray(np.zeros(0, I64), device=self.words.node.device)
+        return settled(Array(record(ops.SAMPLE, self.words.node, leaf(stream), shape=(count,))))
+
+    def expectation(self, observable: str | Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Array:
+        """Of one Pauli string such as "Z0 X2", or of a sum of them with real coefficients."""
+        if isinstance(observable, str):
+            observable = {observable: 1.0}
+        try:
+            items = observable.items() if isinstance(observable, Mapping) else observable
+            terms = [(term, coefficient) for term, coefficient in items]
+        except (TypeError, ValueError):
+            message = "an observable maps Pauli strings to coefficients"
+            raise TraceError(message, where=caller()) from None
+        if not terms:
+            return asarray(0.0)
+        paulis = np.array([_pauli_masks(term, self.num_qubits) for term, _ in terms], I64)
+        values = Array(record(ops.EXPECT, self.words.node, leaf(paulis)))
+        products = scalars_as_row([_coefficient(value) for _, value in terms]) * values
+        return settled(Array(record(ops.REDUCE, products.node, fn="add", axis=0)))
+
+
+def _coefficient(value: Any) -> Any:
+    if isinstance(value, complex) and not value.imag:
+        value = value.real
+    if isinstance(value, float):
+        return value
+    array = asarray(value)
+    if array.shape or array.dtype in COMPLEX:
+        raise TraceError(
+            f"a coefficient is one real number, got a {array.node.type}", where=caller()
+        )
+    return array.astype(F64)
+
+
+def scalars_as_row(values: list[Any], length: int = 0) -> Array:
+    """Floats and float64 scalars as one row, padded with zeros to at least `length`."""
+    traced = {k: value for k, value in enumerate(values) if isinstance(value, Array)}
+    constants = np.zeros(max(length, len(values)), F64)
+    constants[: len(values)] = (
+        [math.nan if k in traced else v for k, v in enumerate(values)] if traced else values
+    )
+    node = leaf(constants)
+    for position, value in traced.items():
+        node = record(ops.UPDATE, node, value.node, strides=(), offset=position)
+    return Array(node)

@@ -1,0 +1,236 @@
+"""Gate definitions, and the expansion of calls into rows."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from samebits.frontend.circuit import rows
+from samebits.frontend.circuit.library import Gate
+from samebits.frontend.circuit.rows import Row
+from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm.operands import Register, resolve, span
+from samebits.frontend.qasm.spelling import suggestion
+from samebits.frontend.qasm.values import Evaluator, Number, Scope
+
+GLOBAL_PHASE = Gate(1, 0, lambda angle: [rows.row("gphase", 0, angle)])
+
+
+@dataclass(frozen=True)
+class Defined(Gate):
+    """A file's own gate. Expanding it takes at least `cost` steps, and nests `depth` calls."""
+
+    cost: int
+    depth: int
+
+
+def _cost(gate: Gate) -> int:
+    return gate.cost if isinstance(gate, Defined) else 1
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+class Budget:
+    """Counts gates and loop trips, and says beforehand when they would pass the limit."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def require(self, steps: int, values: Evaluator, offset: int) -> None:
+        if self.spent + steps > limits.GATES:
+            message = f"this expands to over {limits.GATES:,} gates"
+            raise values.source.error(
+                offset, message, "look for a runaway loop, power or definition"
+            )
+
+    def spend(self, steps: int, values: Evaluator, offset: int) -> None:
+        self.require(steps, values, offset)
+        self.spent += steps
+
+
+def loop_values(
+    values: Evaluator, loop: syntax.For, scope: Scope, budget: Budget
+) -> Iterator[Scope]:
+    """The scope of each trip."""
+    numbers: Sequence[Number]
+    if isinstance(loop.values, syntax.Listed):
+        numbers = [values.number(item, scope) for item in loop.values.items]
+    else:
+        numbers = span(values, loop.values, scope)
+    budget.spend(len(numbers[: limits.GATES + 1]), values, loop.offset)
+    for number in numbers:
+        value = values.cast(number, loop.type, scope, loop.offset) if loop.type else number
+        yield ChainMap({loop.variable: value}, scope)
+
+
+class Expander:
+    """Expands the gate calls of one source. `gates` and `budget` are shared by all."""
+
+    def __init__(self, values: Evaluator, gates: dict[str, Gate], budget: Budget):
+        self.values = values
+        self.error = values.source.error
+        self.gates = gates
+        self.budget = budget
+
+    def find(self, call: syntax.GateCall) -> Gate:
+        if (matrix := call.matrix) is not None:
+            return Gate(len(call.params), 1, lambda *args: [rows.row("matrix", args[-1], *matrix)])
+        name, offset = call.name.text, call.name.offset
+        if name not in self.gates:
+            hint = suggestion(name, self.gates, "define it with `gate` before its first use")
+            raise self.error(offset, f"there is no gate called {name!r}", hint)
+        gate = self.gates[name]
+        if len(call.params) != gate.parameters:
+            message = (
+                f"{name} takes {_plural(gate.parameters, 'parameter')}, got {len(call.params)}"
+            )
+            raise self.error(offset, message, "parameters go in parentheses after the name")
+        if not call.modifiers:
+            self._require_operands(call, gate, 0)
+        return gate
+
+    def _require_operands(self, call: syntax.GateCall, gate: Gate, controls: int) -> None:
+        # The qubits of a global phase, if it names any, make no difference.
+        wanted, got = gate.qubits + controls, len(call.operands)
+        if got != wanted and not (gate is GLOBAL_PHASE and got > wanted):
+            message = f"{call.name.text} needs {_plural(wanted, 'qubit')} here, got {got}"
+            raise self.error(call.name.offset, message, "list the controls first, with commas")
+
+    def _broadcast(self, call: syntax.GateCall, scope: Scope) -> list[tuple[int, ...]]:
+        registers = [resolve(self.values, operand, scope, "qubit") for operand in call.operands]
+        widths = {len(register.members) for register in registers if not register.single}
+        if len(widths) > 1:
+            message = f"these registers differ in size: {', '.join(map(str, sorted(widths)))}"
+            raise self.error(call.operands[0].offset, message, "index them, or make them equal")
+        calls = [
+            tuple(register.members[0 if register.single else k] for register in registers)
+            for k in range(widths.pop() if widths else 1)
+        ]
+        for qubits in calls:
+            if len(set(qubits)) < len(qubits):
+                second = next(k for k, qubit in enumerate(qubits) if qubit in qubits[:k])
+                message = f"{call.name.text} is given the same qubit twice"
+                raise self.error(call.operands[second].offset, message, "its qubits must differ")
+        return calls
+
+    def _argument(self, modifier: syntax.Modifier, scope: Scope) -> Any:
+        if modifier.argument is None:
+            return 1
+        if modifier.name == "pow":
+            return self.values.angle(modifier.argument, scope)
+        count = self.values.integer(modifier.argument, scope)
+        if not 0 < count <= limits.REGISTER_WIDTH:
+            raise self.error(modifier.offset, "bad number of controls", "use 1 or more")
+        return count
+
+    def _power(self, gates: list[Row], qubits: Sequence[int], k: float, offset: int) -> list[Row]:
+        if k.is_integer():
+            self.budget.spend(len(gates) * abs(int(k)), self.values, offset)
+            return (gates if k >= 0 else rows.inverse(gates)) * abs(int(k)) if gates else []
+        if len(qubits) > 1:
+            what = "a fractional power of a gate on several qubits"
+            raise self.values.source.refusal(
+                offset, what, "put the controls first: ctrl @ pow(k) @"
+            )
+        return [rows.fractional_power(gates, qubits[0], k)]
+
+    def expand(self, call: syntax.GateCall, gate: Gate, scope: Scope) -> list[Row]:
+        params = [self.values.angle(param, scope) for param in call.params]
+        arguments = [self._argument(modifier, scope) for modifier in call.modifiers]
+        counts = [n if "ctrl" in m.name else 0 for m, n in zip(call.modifiers, arguments)]
+        self._require_operands(call, gate, sum(counts))
+        calls = self._broadcast(call, scope)
+        if gate is GLOBAL_PHASE and not any(counts):
+            calls = calls[:1]
+        self.budget.require(_cost(gate) * len(calls), self.values, call.offset)
+
+        result = []
+        for qubits in calls:
+            self.budget.spent += 1
+            first = sum(counts)
+            gates = gate.rows(*params, *qubits[first : first + gate.qubits])
+            for modifier, argument, count in zip(
+                call.modifiers[::-1], arguments[::-1], counts[::-1]
+            ):
+                controls, first = qubits[first - count : first], first - count
+                if modifier.name == "inv":
+                    gates = rows.inverse(gates)
+                elif modifier.name != "pow":
+                    gates = rows.controlled(gates, controls)
+                    gates = rows.on_zero(gates, controls) if modifier.name == "negctrl" else gates
+                elif gate is GLOBAL_PHASE and first == sum(counts) and not argument.is_integer():
+                    gates = [each._replace(params=(each.params[0] * argument,)) for each in gates]
+                else:
+                    gates = self._power(gates, qubits[first:], argument, modifier.offset)
+            result += gates
+        return result
+
+    def define(self, definition: syntax.GateDefinition, outer: Scope) -> Gate:
+        """The body's gates are looked up now, so a definition cannot call itself."""
+        names = [token.text for token in (*definition.params, *definition.qubits)]
+        if len(set(names)) < len(names) or not definition.qubits:
+            message = f"gate {definition.name} needs one or more qubits, and distinct names"
+            raise self.error(definition.offset, message, "rename or add an argument")
+        shape = (len(definition.params), len(definition.qubits))
+        if definition.body is None:
+            return Gate(*shape, self._opaque(definition))
+
+        found: dict[int, Gate] = {}
+        body = syntax.Block(definition.offset, definition.body)
+        self._bind(body, set(names), outer, found)
+        depth = 1 + max((g.depth for g in found.values() if isinstance(g, Defined)), default=0)
+        if depth > limits.NESTING:
+            message = f"gates call each other over {limits.NESTING} deep"
+            raise self.error(definition.offset, message, "flatten the definitions")
+
+        def expand(*args: Any) -> list[Row]:
+            qubits = [Register("qubit", [qubit], single=True) for qubit in args[shape[0] :]]
+            scope = ChainMap(dict(zip(names, [*args[: shape[0]], *qubits])), outer)
+            return [gate for inner in body.body for gate in self._run(inner, scope, found)]
+
+        return Defined(*shape, expand, 1 + sum(map(_cost, found.values())), depth)
+
+    def _opaque(self, definition: syntax.GateDefinition) -> Callable[..., list[Row]]:
+        def expand(*_: Any) -> list[Row]:
+            # Qiskit writes its delays so.
+            if definition.name == "delay":
+                return []
+            what = f"using the opaque gate {definition.name}"
+            raise self.values.source.refusal(definition.offset, what, "give it a body with `gate`")
+
+        return expand
+
+    def _bind(
+        self, node: syntax.Statement, own: set[str], outer: Scope, found: dict[int, Gate]
+    ) -> None:
+        if isinstance(node, syntax.GateCall | syntax.Idle):
+            for operand in node.operands:
+                if operand.name not in own:
+                    message = f"{operand.name!r} is not one of this gate's qubits"
+                    raise self.error(operand.offset, message, "a gate acts only on its arguments")
+            if isinstance(node, syntax.GateCall):
+                found[id(node)] = self.find(node)
+                for param in node.params:
+                    self.values.require_defined(param, ChainMap(dict.fromkeys(own), outer))
+        elif isinstance(node, syntax.Block):
+            for inner in node.body:
+                self._bind(inner, own, outer, found)
+        elif isinstance(node, syntax.For):
+            self._bind(node.body, own | {node.variable}, outer, found)
+        else:
+            hint = "move it outside the definition"
+            raise self.error(node.offset, "a gate's body can only apply gates", hint)
+
+    def _run(self, node: syntax.Statement, scope: Scope, found: dict[int, Gate]) -> list[Row]:
+        if isinstance(node, syntax.GateCall):
+            return self.expand(node, found[id(node)], scope)
+        if isinstance(node, syntax.Block):
+            return [gate for inner in node.body for gate in self._run(inner, scope, found)]
+        if isinstance(node, syntax.For):
+            trips = loop_values(self.values, node, scope, self.budget)
+            return [gate for trip in trips for gate in self._run(node.body, trip, found)]
+        return []

@@ -1,0 +1,5 @@
+"""The `samebits` command."""
+
+from samebits.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,70 @@
+"""Gathers the commands, and turns errors into a few lines and an exit status."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import samebits
+from samebits.cli import compiler, machine, run
+from samebits.ir import errors
+
+# 1: a check failed or a result left its range. 2: bad input. 3: the device cannot do it.
+_STATUSES: tuple[tuple[type[BaseException], int], ...] = (
+    (errors.OutOfRangeError, 1),
+    (errors.MismatchError, 1),
+    (errors.UnavailableError, 3),
+    (errors.BuildError, 3),
+    (errors.DeviceError, 3),
+    (MemoryError, 3),
+    (errors.Error, 2),
+    (OSError, 2),
+)
+
+app = typer.Typer(
+    help="Run quantum circuits with the same bits on every device.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (run.run, compiler.emit, compiler.opt, machine.devices, machine.cache):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"samebits {samebits.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    warnings.showwarning = _print_warning
+    try:
+        try:
+            app(prog_name="samebits")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (errors.Error, MemoryError, OSError) as error:
+        located = isinstance(error, errors.Error) and error.where is not None
+        print(error if located else f"error: {str(error) or 'out of memory'}", file=sys.stderr)
+        sys.exit(next(status for kind, status in _STATUSES if isinstance(error, kind)))

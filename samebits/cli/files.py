@@ -1,0 +1,57 @@
+"""The files that commands read and write."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import numpy as np
+import typer
+
+from samebits.frontend.array import Array
+from samebits.frontend.circuit.circuit import Circuit
+from samebits.frontend.evaluate import buffer_of
+from samebits.ir.errors import Error
+
+CircuitFile = Annotated[str, typer.Argument(help="An OpenQASM file, or - for standard input.")]
+Format = Annotated[str, typer.Option("--format", help="q30, c64 or c128.")]
+Optimize = Annotated[int, typer.Option(help="The recipe that rewrites the circuit; 0 is none.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def read_circuit(file: str) -> Circuit:
+    from samebits.frontend.qasm.reader import read_file, read_text
+
+    return read_text(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_file(file)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all. Open it first, to find a bad path early."""
+    try:
+        if path.is_dir():
+            raise IsADirectoryError(0, "it is a folder")
+        if path.exists() and not path.is_file():
+            with path.open("wb") as stream:
+                yield stream
+            return
+        final = path.resolve()
+        draft = final.with_name(f".samebits-{os.getpid()}.draft")
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {str(path)!r}: {error.strerror}") from None
+
+
+def write_array(file: BinaryIO, array: Array) -> None:
+    """NumPy's .npy format, a piece at a time, so that a state on a card needs no copy here."""
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for chunk in buffer_of(array.node).chunks():
+        file.write(chunk.data)

@@ -1,0 +1,41 @@
+"""`samebits devices` and `samebits cache`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from samebits.cli import files
+from samebits.ir.errors import TraceError
+from samebits.runtime import cache as binaries
+from samebits.runtime.devices import devices as list_devices
+from samebits.runtime.machine import describe_bytes
+
+
+def devices(as_json: files.Json = False) -> None:
+    """List the devices that were found, refused or absent."""
+    listed = list_devices()
+    if as_json:
+        print(json.dumps([asdict(device) for device in listed]))
+        return
+    for device in listed:
+        print(f"{device.name:15}{device.status:9}{device.detail}")
+        if device.hint:
+            print(f"{'':24}{device.hint}")
+
+
+def cache(
+    action: Annotated[str | None, typer.Argument(help="`clear` empties the cache.")] = None,
+    as_json: files.Json = False,
+) -> None:
+    """Show where compiled kernels are kept, and how much they take."""
+    if action not in (None, "clear"):
+        raise TraceError(f"cache cannot {action!r}", hint="use `cache` or `cache clear`")
+    if action:
+        binaries.clear()
+    entries, nbytes = binaries.usage()
+    if as_json:
+        print(json.dumps({"folder": str(binaries.folder()), "entries": entries, "bytes": nbytes}))
+    else:
+        print(f"{binaries.folder()}: {entries} entries, {describe_bytes(nbytes)}")
