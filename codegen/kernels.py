@@ -80,7 +80,7 @@ class Positions(NamedTuple):
     @staticmethod
     def of(plan: Plan) -> "Positions":
         def convert(masks: Data, tiles: Data) -> Data:
-            return pack_bits(masks, tiles) | (masks & ~tiles) << TILE_POSITION_BITS
+            return np.asarray(pack_bits(masks, tiles) | (masks & ~tiles) << TILE_POSITION_BITS)
 
         stage_tiles = plan.sweeps["qubits"][plan.sweep_of_stage]
         step_tiles = stage_tiles[plan.stage_of_step]

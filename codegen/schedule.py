@@ -25,7 +25,9 @@ class _Scheduler:
         self.units: dict[str, dict[str, str]] = defaultdict(dict)
         self.specs: list[BufferSpec] = []
         self.steps: list[Launch | Sweeps] = []
-        self.buffers = {arg: self._new(BufferSpec(_nbytes(arg))) for arg in block.args}
+        self.buffers: dict[SSAValue, int] = {
+            arg: self._new(BufferSpec(_nbytes(arg))) for arg in block.args
+        }
         self.idle: dict[int, list[int]] = defaultdict(list)
         self.reusable: set[int] = set()
 

@@ -152,4 +152,4 @@ def digest(value: Any) -> str:
 
 
 # These are written in terms of Array, so they can only load now.
-from samebits.frontend import elementwise, views  # noqa: E402
+from samebits.frontend.numpy import elementwise, views  # noqa: E402

@@ -72,7 +72,7 @@ class Compiled:
             from samebits.runtime.runner import Runner
 
             traced = self._trace(structure, types)
-            self._programs[key] = traced, Runner(traced.module, key[0], self._pipeline)
+            self._programs[key] = traced, Runner(traced.module, device_name(asked), self._pipeline)
         traced, runner = self._programs[key]
         buffers, device = runner([buffer_of(node) for node in (*nodes, *traced.captured)])
         results = [

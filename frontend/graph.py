@@ -41,10 +41,22 @@ class Node:
     One value. It never changes, except that evaluation trades its inputs for a buffer.
 
     `device` is the device that was asked for, if any, and `ran_on` the one that computed it.
-    `trace` is set if the value depends on a placeholder.
+    `trace` is set if the value depends on a placeholder. A `weak` value stands for a Python
+    number, and so takes the dtype of the arrays beside it.
     """
 
-    __slots__ = ("buffer", "device", "inputs", "op", "params", "place", "ran_on", "trace", "type")
+    __slots__ = (
+        "buffer",
+        "device",
+        "inputs",
+        "op",
+        "params",
+        "place",
+        "ran_on",
+        "trace",
+        "type",
+        "weak",
+    )
 
     def __init__(self, type: ArrayType, device: str | None = None, buffer: Buffer | None = None):
         self.type = type
@@ -56,6 +68,7 @@ class Node:
         self.place: Place | None = None
         self.ran_on: str | None = None
         self.trace: Trace | None = None
+        self.weak = False
 
 
 def escaped(trace: Trace) -> TraceError:

@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
 
 from samebits.ir.dialects import array, circuit  # noqa: F401 (they fill OP_CLASSES)
 from samebits.ir.dialects.attributes import array_type, location, tensor_type
@@ -90,8 +91,7 @@ def main_of(module: ModuleOp) -> FuncOp:
 def replace(op: Operation, results: Sequence[SSAValue]) -> None:
     for old, new in zip(op.results, results, strict=True):
         old.replace_all_uses_with(new)
-    op.detach()
-    op.erase()
+    Rewriter.erase_op(op)
 
 
 Rule = Callable[[DefinedOp, IRBuilder], Value | None]

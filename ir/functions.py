@@ -1,6 +1,7 @@
 """The registry of composites: functions and ops that are written over the primitives."""
 
 import importlib
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -57,7 +58,9 @@ def expansion(op_name: str) -> Callable[[Body], Body]:
 @cache
 def load_library() -> None:
     # The library is written over `Value`, which needs this module, so it loads on first use.
-    importlib.import_module("samebits.ir.composites")
+    package = importlib.import_module("samebits.ir.composites")
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
 
 
 def find_composite(fn: str, dtype: DType) -> Composite | None:
@@ -72,6 +75,7 @@ def is_defined(fn: str, dtype: DType) -> bool:
     return dtype in HALVES and is_defined(fn, F32)
 
 
+@cache
 def result_dtype(fn: str, operands: tuple[DType, ...], requested: DType | None) -> DType:
     """Checks an elementwise call. `requested` counts only for functions with no result rule."""
     if not operands or not is_defined(fn, operands[-1]):

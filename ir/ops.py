@@ -19,9 +19,12 @@ from samebits.ir.table import GateTable
 from samebits.ir.types import (
     BOOL,
     F64,
+    FLOATS,
     I32,
     I64,
     INTEGERS,
+    NATIVE,
+    U32,
     U64,
     ArrayType,
     Data,
@@ -145,6 +148,40 @@ def _reduce(x: ArrayType, *, fn: str, axis: int) -> ArrayType:
     return ArrayType(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
 
 
+def _scan(x: ArrayType, *, fn: str, axis: int) -> ArrayType:
+    _require(fn in ("add", "mul"), f"{fn} is not a scan")
+    _reduce(x, fn=fn, axis=axis)
+    return x
+
+
+def _dot(a: ArrayType, b: ArrayType) -> ArrayType:
+    _require(a.dtype == b.dtype and a.dtype in INTEGERS | FLOATS, f"cannot multiply {a} by {b}")
+    _require(len(a.shape) == len(b.shape) == 3, "a product takes two stacks of matrices")
+    fits = a.shape[0] == b.shape[0] and a.shape[2] == b.shape[1] > 0
+    _require(fits, f"the shapes of {a} and {b} do not fit")
+    return ArrayType((*a.shape[:2], b.shape[2]), a.dtype)
+
+
+def _argsort(keys: ArrayType) -> ArrayType:
+    _require(len(keys.shape) == 2 and keys.dtype in NATIVE, f"cannot sort the rows of a {keys}")
+    return ArrayType(keys.shape, I64)
+
+
+def _scatter(x: ArrayType, rows: ArrayType, values: ArrayType, *, fn: str) -> ArrayType:
+    _require(len(x.shape) == 2 and rows == ArrayType(rows.shape[:1], I64), "scatters into rows")
+    _require(values == ArrayType((rows.size, x.shape[1]), x.dtype), f"a {values} does not fit")
+    _require(fn == "set" or fn in functions.REDUCTIONS, f"cannot scatter with {fn}")
+    if fn != "set":
+        functions.result_dtype(fn, (x.dtype, x.dtype), None)
+    return x
+
+
+def _philox(key: ArrayType, *, shape: Shape, stream: int) -> ArrayType:
+    _require(key == ArrayType((), U64) and shape[1:] == (4,), "a uint64 key gives rows of four")
+    _require(0 < stream < 1 << 32, "stream 0 belongs to shots")
+    return ArrayType(shape, U32)
+
+
 def _require_state(state: ArrayType) -> None:
     is_state = len(state.shape) == 2 and state.shape[1] == 2 and state.shape[0].bit_count() == 1
     _require(is_state and state.dtype in FORMATS.values(), f"a {state} is not a state")
@@ -238,6 +275,41 @@ REDUCE = _define(
     "fn axis",
     _reduce,
     arrays.reduce,
+)
+SCAN = _define(
+    "array.scan",
+    "Element i along the axis is the reduction of the elements up to i.",
+    "fn axis",
+    _scan,
+    arrays.scan,
+)
+DOT = _define(
+    "array.dot",
+    "(batch, m, k) times (batch, k, n). Floats take k in runs of 256, each a chain of fma.",
+    "",
+    _dot,
+    arrays.dot,
+)
+ARGSORT = _define(
+    "array.argsort",
+    "The stable ascending order of each row. The two zeros are equal, and NaN is last.",
+    "",
+    _argsort,
+    arrays.argsort,
+)
+SCATTER = _define(
+    "array.scatter",
+    "Sets or combines the given rows of the first operand, in order. They must be in range.",
+    "fn",
+    _scatter,
+    arrays.scatter,
+)
+PHILOX = _define(
+    "array.philox",
+    "Row i is Philox4x32-10 of the counter (i mod 2^32, i >> 32, 0, stream).",
+    "shape stream",
+    _philox,
+    arrays.random_bits,
 )
 BASIS = _define("circuit.basis", "A basis state.", "index shape dtype", _basis, circuits.basis)
 MATRICES = _define(

@@ -97,6 +97,8 @@ def spell(value: Any, dtype: DType) -> str:
     >>> spell(-0.0, F32), spell(-1, U8)
     ('-0.0', '255')
     """
+    if dtype == F64:
+        return repr(float(value))
     if dtype in INTEGERS:
         low = -(1 << width(dtype) - 1) if dtype in SIGNED else 0
         return str((int(value) - low) % (1 << width(dtype)) + low)

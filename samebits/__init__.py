@@ -5,7 +5,7 @@ from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import lower, sample, simulate
 from samebits.frontend.circuit.state import State
 from samebits.frontend.compile import compile, default_pipeline
-from samebits.frontend.elementwise import (
+from samebits.frontend.numpy.elementwise import (
     abs,
     acos,
     add,

@@ -26,7 +26,7 @@ def _call(name: str, *args: Any) -> list[Any]:
     status, *results = getattr(_library(), name)(*args)
     if int(status):
         raise BuildError(f"{name} failed with {status.name}")
-    return results
+    return list(results)
 
 
 def version() -> str:

@@ -1,6 +1,5 @@
 """The IREE backend for CPUs."""
 
-import importlib.metadata
 import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,11 +53,11 @@ class _Emitter:
 
 @cache
 def _compiler() -> tuple[Path, str]:
-    """Its path and version. The executable is started directly, as its wrapper is slow."""
+    """Its path and version, found without importing its package, which is slow."""
     spec = importlib.util.find_spec("iree.compiler") if importlib.util.find_spec("iree") else None
     for folder in (spec.submodule_search_locations or ()) if spec else ():
         for path in Path(folder, "_mlir_libs").glob("iree-compile*"):
-            return path, importlib.metadata.version("iree-base-compiler")
+            return path, Path(folder, "version.py").read_text()
     raise UnavailableError("IREE's compiler is missing", hint="pip install iree-base-compiler")
 
 

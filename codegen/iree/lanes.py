@@ -175,7 +175,7 @@ class Body(Arithmetic):
             joined = vectors[0]
             if count == 2:
                 picks = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
-                joined = writer.shuffle(*vectors, picks, type_name(memory.dtype, lanes))
+                joined = writer.shuffle(joined, vectors[1], picks, type_name(memory.dtype, lanes))
             start = writer.arith("muli", writer.to_index(index.name, index.dtype), count)
             active = writer.arith("muli", self.active, count)
             memory.store_first(active, joined, start, lanes * count)

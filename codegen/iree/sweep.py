@@ -195,17 +195,24 @@ class _Kernel:
             rows = [by_parity(PAIR_ROWS[form][1], bit, even)]
 
         starts = [first, writer.arith("addi", first, self._offset(fields["target"]))][: len(rows)]
+        groups = [starts]
+        if len(rows) == 1 or form < Form.REAL_CORNER:
+            # Two at a time halve the loop's overhead. With no free bit they are one vector, twice.
+            lowest = writer.arith("andi", free, writer.arith("subi", 0, free))
+            groups.append([writer.arith("addi", start, self._offset(lowest)) for start in starts])
+            free = writer.arith("xori", free, lowest)
         with self._subsets(free) as (_, bits):
             offset = self._offset(bits)
-            places = [writer.arith("addi", start, offset) for start in starts]
-            own = [self._load(place) for place in places]
-            others = own[::-1]
-            if lane != ACROSS_VECTORS:
-                picks, vector = [k ^ 1 << lane for k in range(lanes)], type_name(self.work, lanes)
-                swapped = [writer.shuffle(x.name, x.name, picks, vector) for x in own[0]]
-                others = [[Lanes(name, self.work) for name in swapped]]
-            for place, update, mine, other in zip(places, rows, own, others):
-                self._store(place, update(mine, other))
+            places = [[writer.arith("addi", start, offset) for start in group] for group in groups]
+            loaded = [[self._load(place) for place in group] for group in places]
+            for group, own in zip(places, loaded):
+                others = own[::-1] if lane == ACROSS_VECTORS else [self._partners(own[0], lane)]
+                for place, update, mine, other in zip(group, rows, own, others):
+                    self._store(place, update(mine, other))
+
+    def _partners(self, own: Amplitudes, lane: int) -> Amplitudes:
+        picks, vector = [k ^ 1 << lane for k in range(self.lanes)], type_name(self.work, self.lanes)
+        return [Lanes(self.writer.shuffle(x.name, x.name, picks, vector), self.work) for x in own]
 
     def _stage(self, stage: dict[str, str], origin: str, position: str) -> None:
         writer = self.writer

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,7 @@ def reset_float_mode(processor: Processor) -> str:
     return _RESET_X86 if processor.is_x86 else _RESET_ARM
 
 
+@cache
 def type_name(dtype: DType, lanes: int = 0) -> str:
     """A scalar's type, or a vector's. The 16-bit floats are only moved, so they are integers."""
     element = "i1" if dtype == BOOL else f"{'f' if dtype in FLOATS else 'i'}{width(dtype)}"

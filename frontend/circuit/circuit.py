@@ -26,7 +26,8 @@ from samebits.ir.types import C128, COMPLEX, F64
 
 def whole_number(value: Any, what: str, lowest: int = 0, limit: int | None = None) -> int:
     """`value` as an int, from `lowest` up to but not including `limit`."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    is_row = getattr(value, "ndim", 0) > 0
+    if isinstance(value, bool) or not hasattr(value, "__index__") or is_row:
         raise TraceError(f"{what} must be a whole number, got {value!r}", where=caller())
     number = operator.index(value)
     if number < lowest or (limit is not None and number >= limit):
@@ -36,7 +37,7 @@ def whole_number(value: Any, what: str, lowest: int = 0, limit: int | None = Non
 
 
 def _several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else [value]
+    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0 else [value]
 
 
 def _angle(value: Angle) -> Any:

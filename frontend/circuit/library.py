@@ -1,7 +1,7 @@
 """The named gates, as rows. The bits depend on these expansions, so they never change."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import pi
 from typing import Any
 
@@ -11,11 +11,12 @@ from samebits.ir.gates import CODES, KINDS
 
 @dataclass(frozen=True)
 class Gate:
-    """`rows` takes the parameters, then the qubits."""
+    """`rows` takes the parameters, then the qubits. A gate that `is_one_row` passes them on."""
 
     parameters: int
     qubits: int
     rows: Callable[..., list[Row]]
+    is_one_row: bool = field(default=False, kw_only=True)
 
 
 def _basic(kind: str, controls: int = 0) -> Gate:
@@ -28,7 +29,7 @@ def _basic(kind: str, controls: int = 0) -> Gate:
             mask |= 1 << control
         return [Row(code, args[-1], mask, args[:count])]
 
-    return Gate(count, controls + 1, rows)
+    return Gate(count, controls + 1, rows, is_one_row=True)
 
 
 def _cx(control: int, target: int) -> Row:

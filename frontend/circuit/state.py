@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits.frontend import elementwise
 from samebits.frontend.array import Array, asarray, digest
 from samebits.frontend.circuit.circuit import whole_number
 from samebits.frontend.evaluate import evaluate, leaf
 from samebits.frontend.graph import caller, record
+from samebits.frontend.numpy import elementwise
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
 from samebits.ir.formats import format_name, one

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,15 @@ class Storage:
             self.controls.append(controls)
             self.params += params
             self.origins.append(origin)
+
+    def add_columns(self, rows: list[Row], params: list[float], file: str, lines: Data) -> None:
+        """Like `add`, for many lines at once. `params` takes the place of the rows' own."""
+        self.kinds.extend(map(itemgetter(0), rows))
+        self.targets.extend(map(itemgetter(1), rows))
+        self.controls += map(itemgetter(2), rows)
+        self.params += params
+        origins = self.files.setdefault(file, len(self.files)) << 32 | lines.astype(I64)
+        self.origins.frombytes(origins.tobytes())
 
     def add_event(self, name: str, qubit: int, bit: int | None, place: Place) -> None:
         self.events.append(Event(name, len(self), qubit, bit, place))

@@ -159,7 +159,7 @@ class Parser(ExpressionParser):
             if len(arguments) not in {"inv": (0,), "pow": (1,)}.get(token.text, (0, 1)):
                 hint = "write inv @, pow(k) @, ctrl @ or ctrl(n) @"
                 raise self.source.error(token.offset, f"wrong arguments for {token.text}", hint)
-            modifiers.append(syntax.Modifier(token.offset, token.text, (arguments or [None])[0]))
+            modifiers.append(syntax.Modifier(token.offset, token.text, next(iter(arguments), None)))
             self.expect("@")
         name = self.name("a statement")
         if self.version == 3 and not modifiers and self._assigns():

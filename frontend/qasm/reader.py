@@ -5,7 +5,8 @@ from collections import ChainMap
 from pathlib import Path
 
 from samebits.frontend.circuit.circuit import Circuit
-from samebits.frontend.circuit.library import BRAKET, HQSLIB, STANDARD
+from samebits.frontend.circuit.library import BRAKET, HQSLIB, STANDARD, Gate
+from samebits.frontend.circuit.rows import Row
 from samebits.frontend.qasm import limits, syntax
 from samebits.frontend.qasm.gates import GLOBAL_PHASE, Budget, Expander, loop_values
 from samebits.frontend.qasm.operands import Register, resolve
@@ -43,22 +44,28 @@ class _Reader:
 
     def read(self) -> None:
         parser = Parser(self.source, self.program.version)
-        shortcut = Shortcut(self.source, self.program.gates, self.storage)
+        shortcut = Shortcut(self.source, self.storage)
         while parser.token.kind != "end":
             statement = parser.statement()
-            self._run(statement, self.program.scope)
             if isinstance(statement, syntax.GateCall):
-                self._teach(shortcut, statement)
-            elif not isinstance(statement, syntax.Measure | syntax.Idle | syntax.Reset):
-                shortcut.forget()
-            parser.seek(shortcut.read(parser.consumed))
+                gate, rows = self._call(statement, self.program.scope)
+                if gate.is_one_row and not statement.modifiers and len(rows) == 1:
+                    shortcut.learn(statement.offset, rows[0])
+            else:
+                self._run(statement, self.program.scope)
+                if not isinstance(statement, syntax.Measure | syntax.Idle | syntax.Reset):
+                    shortcut.forget()
+            if (offset := shortcut.read(parser.consumed)) != parser.consumed:
+                parser.seek(offset)
 
-    def _teach(self, shortcut: Shortcut, call: syntax.GateCall) -> None:
-        scope = self.program.scope
-        registers = [resolve(self.values, operand, scope, "qubit") for operand in call.operands]
-        if not call.modifiers and call.matrix is None and all(each.single for each in registers):
-            params = [self.values.angle(param, scope) for param in call.params]
-            shortcut.learn(call.offset, params, tuple(each.members[0] for each in registers))
+    def _call(self, call: syntax.GateCall, scope: Scope) -> tuple[Gate, list[Row]]:
+        gate = self.expander.find(call)
+        for operand in call.operands:
+            if operand.name.startswith("$"):
+                self._register(operand, scope, "qubit")
+        rows = self.expander.expand(call, gate, scope)
+        self.storage.add(rows, self.source.name, self.source.line(call.offset))
+        return gate, rows
 
     def _place(self, offset: int) -> Place:
         return Place(self.source.name, self.source.line(offset))
@@ -85,13 +92,11 @@ class _Reader:
         return range(first, first + count)
 
     def _run(self, node: syntax.Statement, scope: Scope) -> None:
-        if isinstance(node, syntax.GateCall | syntax.Idle):
-            gate = self.expander.find(node) if isinstance(node, syntax.GateCall) else None
+        if isinstance(node, syntax.GateCall):
+            self._call(node, scope)
+        elif isinstance(node, syntax.Idle):
             for operand in node.operands:
                 self._register(operand, scope, "qubit")
-            if gate and isinstance(node, syntax.GateCall):
-                gates = self.expander.expand(node, gate, scope)
-                self.storage.add(gates, self.source.name, self.source.line(node.offset))
         elif isinstance(node, syntax.Measure):
             self._measure(node, scope)
         elif isinstance(node, syntax.Reset):

@@ -1,11 +1,12 @@
 """A program's text, with line numbers for errors."""
 
 import codecs
-from bisect import bisect_right
-from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
+
 from samebits.ir.errors import Place, QasmError, UnsupportedError
+from samebits.ir.types import Data
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -37,14 +38,18 @@ class Source:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.name = name
         self.folder = folder
-        self._starts = [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+        self._starts = np.cumsum([-1, *map(len, self.text.split("\n"))]) + 1
+        self._starts += np.arange(len(self._starts))
 
     def line(self, offset: int) -> int:
-        return bisect_right(self._starts, offset)
+        return int(self._starts.searchsorted(offset, "right"))
+
+    def lines(self, offsets: list[int]) -> Data:
+        return np.asarray(self._starts.searchsorted(offsets, "right"))
 
     def place(self, offset: int) -> Place:
         line = self.line(offset)
-        start, end = self._starts[line - 1], self._starts[line] - 1
+        start, end = int(self._starts[line - 1]), int(self._starts[line]) - 1
         return Place(self.name, line, offset - start + 1, self.text[start:end])
 
     def error(self, offset: int, message: str, hint: str) -> QasmError:

@@ -40,6 +40,7 @@ _BIT_OPERATORS: dict[str, Callable[[int, int], int]] = {
     **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
     **{"<<": operator.lshift, ">>": operator.rshift},
 }
+_INTEGER_OPERATORS = _OPERATORS | _BIT_OPERATORS | {"**": operator.pow}
 
 
 def as_float(value: Number) -> float:
@@ -124,7 +125,7 @@ class Evaluator:
 
     def _variable(self, node: syntax.Reference, scope: Scope) -> Number:
         self.require_defined(node, scope)
-        value = scope.get(node.name, CONSTANTS.get(node.name))
+        value: object = scope.get(node.name, CONSTANTS.get(node.name))
         if not isinstance(value, int | float):
             hint = "angles and indices can use only constants, parameters and loop variables"
             raise self.source.error(node.offset, f"{node.name!r} has no constant value", hint)
@@ -163,7 +164,7 @@ class Evaluator:
 
     def _integer_binary(self, symbol: Token, a: int, b: int) -> int:
         if symbol.text not in ("/", "%"):
-            return int({**_OPERATORS, **_BIT_OPERATORS, "**": pow}[symbol.text](a, b))
+            return int(_INTEGER_OPERATORS[symbol.text](a, b))
         if b == 0:
             raise self.source.error(symbol.offset, "division by zero", "check the divisor")
         quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
@@ -187,8 +188,8 @@ class Evaluator:
             return bool(value)
         if kind.name == "float":
             with np.errstate(over="ignore"):
-                narrow = {16: np.float16, 32: np.float32}.get(width or 64, np.float64)
-                return float(narrow(as_float(value)))
+                narrow = {16: "f2", 32: "f4"}.get(width or 64, "f8")
+                return float(np.array(as_float(value), narrow))
         if isinstance(value, float) and not math.isfinite(value):
             raise self.source.error(offset, f"{value} is not finite", f"an {kind.name} must be")
         if kind.name == "angle":

@@ -49,6 +49,23 @@ class ReduceOp(DefinedOp, definition=ops.REDUCE):
     headline = "fn"
 
 
+class ScanOp(DefinedOp, definition=ops.SCAN):
+    headline = "fn"
+
+
+class DotOp(DefinedOp, definition=ops.DOT): ...
+
+
+class ArgsortOp(DefinedOp, definition=ops.ARGSORT): ...
+
+
+class ScatterOp(DefinedOp, definition=ops.SCATTER):
+    headline = "fn"
+
+
+class PhiloxOp(DefinedOp, definition=ops.PHILOX): ...
+
+
 ARRAY = Dialect(
     "array", [op for op in OP_CLASSES.values() if op.name.startswith("array.")], [BytesAttr]
 )

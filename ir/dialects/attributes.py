@@ -31,8 +31,8 @@ _ELEMENT_TYPES: dict[DType, Attribute] = {
     },
 }
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
-# Hashing an attribute is slow, and nearly every element type is one of the objects above.
-_DTYPES_BY_ID = {id(element): dtype for dtype, element in _ELEMENT_TYPES.items()}
+# Attributes are slow to hash and to take apart, so each tensor type remembers its ArrayType.
+_REMEMBERED = "samebits_array_type"
 
 
 @lru_cache(maxsize=4096)
@@ -41,14 +41,17 @@ def tensor_type(array: ArrayType) -> builtin.TensorType[Attribute]:
 
 
 def array_type(tensor: Attribute) -> ArrayType:
-    if isinstance(tensor, builtin.TensorType):
-        dtype = _DTYPES_BY_ID.get(id(tensor.element_type))
-        if dtype is None:
-            dtype = _DTYPES.get(tensor.element_type)
-        shape = tuple([extent.data for extent in tensor.shape.data])
-        if dtype is not None and min(shape, default=0) >= 0:
-            return ArrayType(shape, dtype)
-    raise TraceError(f"{tensor} is not a tensor of a fixed shape and a known element type")
+    known: ArrayType | None = tensor.__dict__.get(_REMEMBERED)
+    if known is None:
+        if not (
+            isinstance(tensor, builtin.TensorType)
+            and tensor.element_type in _DTYPES
+            and tensor.has_static_shape()
+        ):
+            raise TraceError(f"{tensor} is not a tensor of a fixed shape and a known element type")
+        known = ArrayType(tensor.get_shape(), _DTYPES[tensor.element_type])
+        tensor.__dict__[_REMEMBERED] = known
+    return known
 
 
 def dtype_of(value: SSAValue) -> DType:
@@ -151,6 +154,8 @@ def _encode_small(param: str | bytes | int | tuple[Any, ...]) -> Attribute:
 
 
 def decode(attribute: Attribute) -> Any:
+    if type(attribute) is builtin.StringAttr:
+        return attribute.data
     if isinstance(attribute, builtin.ArrayAttr):
         return tuple(map(decode, attribute.data))
     if isinstance(attribute, Data):

@@ -45,7 +45,7 @@ class Op(Operation):
 
     @property
     def args(self) -> tuple[SSAValue, ...]:
-        return tuple(self.operands)
+        return tuple(self._operands)
 
     @property
     def place(self) -> Place | None:

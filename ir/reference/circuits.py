@@ -57,7 +57,7 @@ def apply(state: Data, matrices: Data, *, gates: GateTable) -> Data:
             raise overflow(gate, dtype, gates.place(gate))
         a[...], b[...] = new_a, new_b
     # Adding zero turns -0.0 into 0.0.
-    return (cube + 0).astype(dtype).reshape(state.shape)
+    return np.asarray(cube + 0, dtype).reshape(state.shape)
 
 
 def _dot(a: Data, b: Data) -> Data:

@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
 from samebits.ir.builder import replace
@@ -33,8 +34,7 @@ class CommonSubexpressions(ModulePass):
 def remove_dead_code(root: Operation | Block) -> None:
     for op in list(root.walk(reverse=True)):
         if all(result.first_use is None for result in op.results) and op.has_trait(Pure):
-            op.detach()
-            op.erase()
+            Rewriter.erase_op(op)
 
 
 @dataclass(frozen=True)

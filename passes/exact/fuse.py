@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from samebits.ir.builder import IRBuilder, functions_of
 from samebits.ir.dialects import array, kernel
@@ -186,10 +188,9 @@ class _Reduction:
 
     def across_lanes(self, largest_block: int) -> list[SSAValue]:
         block = min(largest_block, 1 << (self.length - 1).bit_length())
-        built = _Kernel(
-            self.group, (self.outer, self.length), lambda *at: self.locate(*at, Index()), whole=1
-        )
-        (value,) = built.visit(self.locate(*built.point, Index()), 1, self.source)
+        locate = partial(self.locate, inner=Index())
+        built = _Kernel(self.group, (self.outer, self.length), locate, whole=1)
+        (value,) = built.visit(locate(*built.point), 1, self.source)
         combine = BodyBuilder([self.dtype] * 2, self.group.root.location)
         return built.finish(
             kernel.ReduceKernelOp,
@@ -249,10 +250,10 @@ def _reduce(group: Group, hints: Hints) -> list[SSAValue]:
         wide = inner == 1 and length >= _SHORTEST_ROW
         source, *extra = level.across_lanes(hints.reduce_block) if wide else level.in_loops()
         stored = extra if stored is None else stored
-        partial = array_type(source.type)
-        if partial.size == outer * inner:
+        totals = array_type(source.type)
+        if totals.size == outer * inner:
             return [source, *stored]
-        length, group = partial.shape[1], Group(root, group.position, partial)
+        length, group = totals.shape[1], Group(root, group.position, totals)
 
 
 def _fuse(block: Block, hints: Hints) -> None:
@@ -280,8 +281,7 @@ def _fuse(block: Block, hints: Hints) -> None:
                 user.operands[number] = new.reshape(*array_type(operand.type).shape).handle
     for op in reversed(originals):
         if op.result.first_use is None:
-            op.detach()
-            op.erase()
+            Rewriter.erase_op(op)
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ _FREE = (array.ConstantOp, array.IotaOp, array.ViewOp)
 _POINTWISE = (*_FREE, array.MapOp, array.GatherOp, array.CheckOp)
 # Recomputing this many ops is cheaper than a trip through memory.
 _CHEAP = 8
-# Compilers slow down on larger bodies, and IREE takes at most 64 buffers.
+# Compilers slow down on larger bodies, and IREE takes at most 32 buffers. One more op and the
+# kernel's own results may add six to this count.
 _MOST_OPS = 2000
-_MOST_BUFFERS = 40
+_MOST_BUFFERS = 26
 _LONGEST_PATH = 16
 
 

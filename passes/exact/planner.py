@@ -86,7 +86,7 @@ def _runs(needs: list[int], always: int, size: int, longest: int) -> Iterator[tu
     """Cuts steps into the fewest runs whose targets fit in `size` qubits: (start, end, qubits)."""
     start, qubits = 0, always
     for step, need in enumerate(needs):
-        if (qubits | need).bit_count() > size or step - start == longest:
+        if (need & ~qubits and qubits.bit_count() >= size) or step - start == longest:
             yield start, step, qubits
             start, qubits = step, always
         qubits |= need
@@ -131,7 +131,9 @@ def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
         tile = _fill(tile, tiling.tile, everything & ~known, everything)
         first_gate = int(first_gates[start]) if start else 0
         sweeps.append((len(stages), first_gate, tile, real & ~tile & ~known, bits & known & ~tile))
+        # Stages that hold the low qubits want to be contiguous. Others leave them to threads.
+        spare = tile if stage_low else tile & ~tile_low
         for first, _, stage in _runs(needs[start:end], stage_low, tiling.stage, _LONGEST_SWEEP):
-            stages.append((start + first, _fill(stage, tiling.stage, tile & ~tile_low, tile)))
+            stages.append((start + first, _fill(stage, tiling.stage, spare, tile)))
         known, bits = _track(steps[start:end], known, bits)
     return Plan(gates, steps, np.array(stages, STAGE), np.array(sweeps, SWEEP))

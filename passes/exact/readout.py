@@ -43,7 +43,7 @@ def _threshold(body: BodyBuilder, stream_slot: int, shot: Value, total: Value) -
 
 
 def _sample(state: Value, stream: Value, shots: ArrayType, builder: IRBuilder) -> Value:
-    levels, widths = [_weights(state)], []
+    levels, widths = [_weights(state)], list[int]()
     while not widths or levels[-1].type.size > 1:
         size = levels[-1].type.size
         widths.append(min(size, _BRANCHES if widths else _LEAF))

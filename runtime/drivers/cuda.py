@@ -1,9 +1,11 @@
 """Runs CUDA kernels through the driver API, on the card's primary context and default stream."""
 
+import contextlib
 import ctypes
 import os
+import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -24,14 +26,15 @@ _DEFAULT_SHARED_BYTES = 48 << 10
 @cache
 def _api() -> Any:
     try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        hint = f"install NVIDIA's driver (580 or later), and {nvrtc.INSTALL_HINT}"
+        raise UnavailableError("no NVIDIA driver was found", hint=hint) from None
+    try:
         from cuda.bindings import driver
     except ImportError:
         raise UnavailableError("cuda-bindings is not installed", hint=nvrtc.INSTALL_HINT) from None
-    try:
-        (status,) = driver.cuInit(0)
-    except (RuntimeError, OSError):
-        hint = "install NVIDIA's driver, version 580 or later; no toolkit is needed"
-        raise UnavailableError("no NVIDIA driver was found", hint=hint) from None
+    (status,) = driver.cuInit(0)
     if int(status):
         hint = "check that nvidia-smi lists a card, and CUDA_VISIBLE_DEVICES"
         raise UnavailableError(f"the NVIDIA driver gave {status.name}", hint=hint)
@@ -60,8 +63,9 @@ class CudaBuffer(Buffer):
         self.nbytes = nbytes
         self.copies = None
 
-    def __del__(self) -> None:
-        self.device.release(self.address, self.nbytes)
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self.device.release(self.address, self.nbytes)
 
     def read(self, start: int = 0, stop: int | None = None) -> Data:
         data = np.empty((self.nbytes if stop is None else stop) - start, U8)
@@ -97,7 +101,7 @@ class _Kernel:
         count = len(values)
         packed = (ctypes.c_int64 * (2 * count))(*values)
         first = ctypes.addressof(packed)
-        packed[count:] = range(first, first + 8 * count, 8)
+        packed[count:] = [*range(first, first + 8 * count, 8)]
         shape = (launch.groups, 1, 1, launch.threads, 1, 1, launch.scratch)
         self.device.call("cuLaunchKernel", self.function, *shape, 0, first + 8 * count, 0)
 
@@ -134,11 +138,9 @@ class CudaDevice(Device):
         return _call(name, *args)
 
     def discard(self, name: str, handle: Any) -> None:
-        """Frees a resource. A finalizer has nobody to tell, and may run as Python shuts down."""
-        try:
+        """Frees a resource. A finalizer has nobody to tell if that fails."""
+        with contextlib.suppress(DeviceError):
             self.call(name, handle)
-        except Exception:
-            return
 
     def release(self, address: int, nbytes: int) -> None:
         # All work is on one stream, so a later user of the block cannot overtake the last one.

@@ -29,6 +29,8 @@ class _Runtime:
             hint = "pip install iree-base-runtime"
             raise UnavailableError("IREE's runtime is missing", hint=hint) from None
         self.api = api
+        # Pooled buffers live until Python exits, and IREE would list each one as a leak.
+        api._binding.disable_leak_checker()
         self.threads = min(settings.threads() or machine.processors(), _MOST_THREADS)
         api.flags.parse_flags(f"--task_topology_group_count={self.threads}")
         self.instance = api.VmInstance()
@@ -90,7 +92,7 @@ class _Module:
             context = self.threaded if groups > 1 else self.inline
             try:
                 context.invoke(function, arguments, runtime.api.VmVariantList(0))
-            except (RuntimeError, ValueError) as error:
+            except (RuntimeError, ValueError, IndexError) as error:
                 raise DeviceError(f"IREE failed in {launch.entry}: {error}") from None
 
 
@@ -105,6 +107,6 @@ class CpuDevice(HostDevice):
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         try:
             loaded = _Module(self._runtime, binary)
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, IndexError) as error:
             raise DeviceError(f"IREE cannot load a module: {error}") from None
         return {name: partial(loaded.run, loaded.module.lookup_function(name)) for name in entries}

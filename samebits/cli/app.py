@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into a few lines and an exit status."""
 
+import gc
 import os
 import sys
 import warnings
@@ -55,10 +56,13 @@ def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     warnings.showwarning = _print_warning
+    # At the default rate, collecting garbage takes a fifth of a short run.
+    gc.set_threshold(200_000)
     try:
         try:
             app(prog_name="samebits")
         finally:
+            gc.freeze()
             sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain again.

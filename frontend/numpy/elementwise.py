@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits.frontend import views
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller, record
+from samebits.frontend.numpy import views
 from samebits.ir import functions, ops
 from samebits.ir.errors import TraceError
 from samebits.ir.types import BOOL, F64, INTEGERS, DType

@@ -1,0 +1,1 @@
+"""The array functions: the array API standard, and NumPy's names."""

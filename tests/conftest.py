@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import samebits as sb
+
+# One cache for all workers and all runs, so that each kernel is compiled once.
+os.environ["SAMEBITS_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "samebits")
+os.environ.pop("SAMEBITS_DEVICE", None)
+pytest.register_assert_rewrite("tests.helpers")
+
+COMPILED = ["cpu", "cuda:emulated", "cuda"]
+
+
+def present(name):
+    (info,) = (info for info in sb.devices() if info.name == name)
+    if info.status != "found":
+        pytest.skip(f"{name}: {info.detail}")
+    return name
+
+
+@pytest.fixture(scope="session", params=COMPILED)
+def device(request):
+    """Each device that runs compiled code."""
+    return present(request.param)
+
+
+@pytest.fixture(scope="session", params=["interpreter", *COMPILED])
+def any_device(request):
+    return present(request.param)
+
+
+@pytest.fixture(params=["q30", "c64", "c128"])
+def format(request):
+    return request.param
