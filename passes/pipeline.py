@@ -10,8 +10,10 @@ from samebits.ir.errors import BuildError, TraceError
 from samebits.ir.text import new_context, verify
 from samebits.passes.exact.buffers import Buffers
 from samebits.passes.exact.cleanup import CommonSubexpressions, DeadCode
+from samebits.passes.exact.decompose import Decompose
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.exact.fuse import Fuse
+from samebits.passes.exact.halves import Halves
 from samebits.passes.exact.readout import Readout
 from samebits.passes.exact.simplify import Simplify
 from samebits.passes.exact.specialize import Specialize
@@ -22,11 +24,13 @@ Observer = Callable[[str, ModuleOp], None]
 
 _SEMANTIC = (Expand(),)
 _EXACT = (
+    Decompose(),
     Readout(),
     Sweeps(),
     Simplify(),
     CommonSubexpressions(),
     DeadCode(),
+    Halves(),
     Specialize(),
     Fuse(),
     Buffers(),

@@ -147,7 +147,7 @@ class Writer:
         """IREE refuses more than 32 KB of these. Larger scratch comes as a binding."""
         memref = f"memref<{length}x{type_name(dtype)}>"
         return Memory(
-            self, self.hoisted(f"memref.alloca() {{alignment = 64}} : {memref}"), memref, dtype
+            self, self.hoisted(f"memref.alloca() alignment = 64 : {memref}"), memref, dtype
         )
 
     @contextmanager

@@ -1,0 +1,202 @@
+"""Scans, sorts, scatters, products and random bits, as simpler ops or as general kernels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from samebits.ir import ops
+from samebits.ir.builder import IRBuilder, rewrite
+from samebits.ir.composites.philox import philox
+from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.kernel_builder import BodyBuilder, index_type, map_kernel
+from samebits.ir.types import (
+    BOOL,
+    COMPLEX,
+    FLOATS,
+    I64,
+    U8,
+    U32,
+    U64,
+    ArrayType,
+    DType,
+    part_of,
+    signed_like,
+    width,
+)
+from samebits.ir.value import Value, call, fma, where
+
+_DOT_RUN = 256
+
+
+def _around(x: Value, axis: int) -> Value:
+    """`x` as (everything before the axis, the axis, everything after it)."""
+    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+
+
+def _scan(builder: IRBuilder, x: Value, *, fn: str, axis: int) -> Value:
+    result = _around(x, axis)
+    _, length, inner = result.shape
+    index = index_type(x.type.size)
+    position = builder.iota(result.shape, index)
+    along = builder.iota((length,), index).view(result.shape, (0, 1, 0))
+    for level in range((length - 1).bit_length()):
+        # As a table, not a constant, so that all levels share one kernel.
+        half = builder.table(np.array(1 << level, index))
+        second = (along & half).ne(0)
+        before = position - where(second, (along & half - 1) + 1, 0) * inner
+        result = where(second, call(fn, result.gather(before), result), result)
+    return result.reshape(*x.shape)
+
+
+def _reduce(builder: IRBuilder, x: Value, *, fn: str, axis: int) -> Value | None:
+    """Kernels reduce only real numbers."""
+    if x.dtype not in COMPLEX:
+        return None
+    if fn == "add":
+        return call("complex", *(call(part, x).reduce(fn, axis) for part in ("real", "imag")))
+    level = _around(x, axis)
+    while level.shape[1] > 1:
+        outer, length, inner = level.shape
+        shape, strides = (outer, (length + 1) // 2, inner), (length * inner, 2 * inner, 1)
+        paired = builder.iota((length,)).view(shape, (0, 2, 0)) < length - 1
+        position = builder.iota(level.shape).view(shape, strides)
+        first, second = level.view(shape, strides), level.gather(where(paired, position + inner, 0))
+        level = where(paired, call(fn, first, second), first)
+    return level.reshape(*x.shape[:axis], *x.shape[axis + 1 :])
+
+
+def _dot(builder: IRBuilder, a: Value, b: Value) -> Value:
+    (batch, rows, depth), columns, dtype = a.shape, b.shape[2], a.dtype
+
+    def body(inner: BodyBuilder, matrix: Value, row: Value, column: Value) -> None:
+        zero, line = inner.constant(0, dtype), matrix * rows + row
+
+        def run(start: Value, length: int) -> Value:
+            def step(offset: Value, total: Value) -> list[Value]:
+                left = inner.load(0, line * depth + start + offset, dtype)
+                right = inner.load(1, (matrix * depth + start + offset) * columns + column, dtype)
+                return [fma(left, right, total) if dtype in FLOATS else left * right + total]
+
+            return inner.loop(row.like(length), [zero], step)[0]
+
+        whole, rest = divmod(depth, _DOT_RUN)
+        total = zero
+        if whole:
+            (total,) = inner.loop(
+                row.like(whole), [zero], lambda k, total: [total + run(k * _DOT_RUN, _DOT_RUN)]
+            )
+        if rest:
+            total = total + run(row.like(whole * _DOT_RUN), rest)
+        inner.store(2, line * columns + column, total)
+
+    result = ArrayType((batch, rows, columns), dtype)
+    return map_kernel(builder, result.shape, [a, b], [result], body)[0]
+
+
+def _as_ordered_integers(keys: Value) -> Value:
+    if keys.dtype not in FLOATS:
+        return keys.convert(U8) if keys.dtype == BOOL else keys
+    bits = keys.reinterpret(signed_like(keys.dtype))
+    largest = (1 << width(keys.dtype) - 1) - 1
+    return where(keys.eq(keys), where(bits < 0, -(bits & largest), bits), largest)
+
+
+def _argsort(builder: IRBuilder, keys: Value) -> Value:
+    """A merge sort. Each element finds its place by a binary search of the run beside its own."""
+    keys, order = _as_ordered_integers(keys), builder.iota(keys.shape[1:]).broadcast(keys.shape)
+    length, dtype = keys.shape[1], keys.dtype
+
+    def merge(inner: BodyBuilder, row: Value, at: Value, run: Value, probes: Value) -> None:
+        first = row * length
+        key, origin = inner.load(0, first + at, dtype), inner.load(1, first + at, I64)
+        is_later, beside = (at & run).ne(0), (at ^ run) & -run
+
+        def probe(number: Value, passed: Value) -> list[Value]:
+            further = passed + (run >> number)
+            place = beside + further - 1
+            other = inner.load(0, first + call("minimum", place, length - 1), dtype)
+            comes_first = (other < key) | (is_later & other.eq(key))
+            return [where(comes_first & (further <= run) & (place < length), further, passed)]
+
+        (passed,) = inner.loop(probes, [at.like(0)], probe)
+        inner.store(2, first + (at & ~run) + passed, key)
+        inner.store(3, first + (at & ~run) + passed, origin)
+
+    for level in range((length - 1).bit_length()):
+        results, scalars = [keys.type, order.type], (1 << level, level + 1)
+        keys, order = map_kernel(
+            builder, keys.shape, [keys, order], results, merge, scalars=scalars
+        )
+    return order
+
+
+def _load(body: BodyBuilder, slot: int, index: Value, dtype: DType) -> Value:
+    if dtype not in COMPLEX:
+        return body.load(slot, index, dtype)
+    return call("complex", *(body.load(slot, index * 2 + k, part_of(dtype)) for k in (0, 1)))
+
+
+def _scatter(builder: IRBuilder, x: Value, rows: Value, values: Value, *, fn: str) -> Value:
+    """Columns run in parallel, and each takes its updates in order."""
+    columns, dtype = x.shape[1], x.dtype
+
+    def body(inner: BodyBuilder, column: Value, stride: Value, count: Value) -> None:
+        def step(update: Value) -> list[Value]:
+            at = inner.load(1, update, I64).convert(column.dtype) * stride + column
+            value = _load(inner, 2, update * stride + column, dtype)
+            if fn != "set":
+                value = call(fn, _load(inner, 0, at, dtype), value)
+            parts = [call("real", value), call("imag", value)] if dtype in COMPLEX else [value]
+            inner.store(3, at, *parts)
+            return []
+
+        inner.loop(count, [], step)
+
+    if not values.type.size:
+        return x
+    inputs, scalars = [x, rows, values], (columns, rows.type.size)
+    return map_kernel(builder, (columns,), inputs, [x.type], body, scalars=scalars, ties=(0,))[0]
+
+
+def _philox(builder: IRBuilder, key: Value, *, shape: tuple[int, int], stream: int) -> Value:
+    def body(inner: BodyBuilder, row: Value) -> None:
+        number = row.convert(U64)
+        counter = [number, number >> 32, number.like(0), number.like(stream)]
+        seed = inner.load(0, row.like(0), U64)
+        a, b, c, d = (word.convert(U64) for word in philox([x.convert(U32) for x in counter], seed))
+        inner.store(1, row, a | b << 32, c | d << 32)
+
+    return map_kernel(builder, shape[:1], [key], [ArrayType(shape, U32)], body)[0]
+
+
+_RULES: dict[ops.OpDef, Callable[..., Any]] = {
+    ops.SCAN: _scan,
+    ops.REDUCE: _reduce,
+    ops.DOT: _dot,
+    ops.ARGSORT: _argsort,
+    ops.SCATTER: _scatter,
+    ops.PHILOX: _philox,
+}
+
+
+def _decompose(op: DefinedOp, builder: IRBuilder) -> Value | None:
+    if op.definition not in _RULES or not op.type.size:
+        return None
+    result: Value | None = _RULES[op.definition](builder, *map(builder.wrap, op.args), **op.params)
+    return result
+
+
+@dataclass(frozen=True)
+class Decompose(ModulePass):
+    """Exact: each rule does the op's own roundings, in the order that the numerics fix."""
+
+    name = "decompose"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, _decompose)
