@@ -66,6 +66,20 @@ def test_products_that_tie(device):
     assert_same_bits(sb.simulate(circuit, device=device, initial=words).words, expected)
 
 
+@pytest.mark.parametrize("bit", [0, 7, 20, 28])
+def test_the_smallest_amplitude_that_ties(bit, device):
+    """Alone in its state, and also after a gate that is not unitary has grown it to that size."""
+    word = (2**30 - 2 ** (29 - bit)) / 2**30
+    tie = np.diag([word, -word])
+    for grow, circuit in ((0, sb.Circuit(12)), (1, sb.Circuit(12).gate(np.eye(2) * -2, 4))):
+        for sign in (1, -1):
+            words = np.zeros((4096, 2), np.int32)
+            words[33, 0] = sign * (2**bit >> grow)
+            tied = circuit.copy().gate(tie, 5)
+            expected = sb.simulate(tied, device="interpreter", initial=words).words
+            assert_same_bits(sb.simulate(tied, device=device, initial=words).words, expected)
+
+
 @pytest.mark.parametrize("format, dtype", [("c64", np.float32), ("c128", np.float64)])
 def test_subnormals_stay_and_negative_zeros_go(format, dtype, any_device):
     tiny = np.finfo(dtype).smallest_subnormal

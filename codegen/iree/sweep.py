@@ -8,6 +8,7 @@ tile after another. This file only moves data: the arithmetic is the op's.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 
 import numpy as np
 from xdsl.ir import Block
@@ -15,14 +16,15 @@ from xdsl.ir import Block
 from samebits.codegen.iree.lanes import Arithmetic, Lanes
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.sweep_table import ACROSS_VECTORS, FIELDS, STAGE_FIELDS, encode, routines
-from samebits.codegen.iree.writer import Index, Writer, type_name
+from samebits.codegen.iree.writer import Index, Loop, Writer, type_name
 from samebits.codegen.kernels import TILE_POSITION_BITS, Grid, SweepCode
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.kernel import SweepOp, yielded
 from samebits.ir.formats import one
 from samebits.ir.gates import Form
 from samebits.ir.table import MAX_QUBITS
-from samebits.ir.types import BOOL, I32, I64
+from samebits.ir.types import BOOL, F64, I32, I64
+from samebits.passes.exact.float_products import SMALL
 from samebits.passes.exact.specialize import PAIR_ROWS, ROW_WORDS
 
 Amplitudes = Sequence[Lanes]
@@ -31,11 +33,14 @@ Row = Callable[[Amplitudes, Amplitudes], Amplitudes]
 _STATE, _WORDS, _TABLE, _SCRATCH = range(4)
 # Addresses this many bytes apart share a set of the first-level cache.
 _CACHE_PERIOD = 4096
+# Rounding in one gate adds less than this to the norm of a stage's part, in units of a q30 word.
+_DRIFT = 512.0
 
 
 class _Kernel:
     def __init__(self, op: SweepOp, processor: Processor):
         self.bodies = op.bodies
+        self.has_small_rows = "reach" in self.bodies
         self.word = op.state.dtype
         self.work = array_type(yielded(self.bodies["enter"])[0].type).dtype
         self.lanes = processor.vector_bytes // self.work.itemsize
@@ -80,14 +85,15 @@ class _Kernel:
         return writer.arith("shli", 1, writer.to_index(bits, I64))
 
     @contextmanager
-    def _subsets(self, mask: str) -> Iterator[tuple[str, str]]:
-        """Loops over every value of the mask's bits, in order. Gives the count so far, and it."""
+    def _subsets(self, mask: str, *carried: tuple[str, str]) -> Iterator[tuple[Loop, str]]:
+        """Loops over every value of the mask's bits, in order. That is the first carried value."""
         writer = self.writer
-        with writer.loop(0, self._count(mask), carried=[(writer.index(0), "index")]) as loop:
-            yield loop.counter, loop.carried[0]
-            loop.following = [
-                writer.arith("andi", writer.arith("subi", loop.carried[0], mask), mask)
-            ]
+        with writer.loop(
+            0, self._count(mask), carried=[(writer.index(0), "index"), *carried]
+        ) as loop:
+            following = writer.arith("andi", writer.arith("subi", loop.carried[0], mask), mask)
+            loop.following = [following]
+            yield loop, loop.carried[0]
 
     def _deposit(self, number: str, mask: str) -> str:
         writer = self.writer
@@ -104,10 +110,12 @@ class _Kernel:
         """A state shorter than a vector is padded with zeros."""
         writer, lanes = self.writer, self.lanes
         state = writer.memory(_STATE, self.word)
-        with self._subsets(self._without(tile, lanes - 1)) as (count, bits):
+        with self._subsets(self._without(tile, lanes - 1)) as (loop, bits):
             outside = writer.arith("muli", writer.arith("ori", base, bits), 2)
             words = writer.arith("subi", writer.arith("muli", size, 2), outside)
-            inside = writer.arith("addi", origin, self._offset(writer.arith("muli", count, lanes)))
+            inside = writer.arith(
+                "addi", origin, self._offset(writer.arith("muli", loop.counter, lanes))
+            )
             if inward:
                 rows, vector = (
                     state.load_first(words, outside, 2 * lanes),
@@ -144,30 +152,31 @@ class _Kernel:
 
         return row
 
+    def _matrix(self, fields: dict[str, str]) -> list[Lanes]:
+        memory = self.writer.memory(_WORDS, self.word)
+        places = (self.writer.arith("addi", fields["words"], k) for k in range(8))
+        return [Lanes(memory.load(place), self.word, 0) for place in places]
+
     def _routine(
-        self, form: Form, lane: int, fields: dict[str, str], free: str, first: str
+        self, form: Form, lane: int, prefix: str, fields: dict[str, str], free: str, first: str
     ) -> None:
         """One gate on the vectors at `first` and at every subset of `free` after it."""
         writer, math, lanes = self.writer, self.math, self.lanes
         numbers = Lanes(writer.constant(list(range(lanes)), I32, lanes), I32)
 
-        def small(name: str) -> Lanes:
+        def field(name: str) -> Lanes:
             return Lanes(writer.from_index(fields[name], I32), I32, 0)
 
-        controls = small("lane_controls")
+        controls = field("lane_controls")
         applies = math.call("eq", math.call("and", numbers, controls), controls, dtype=BOOL)
-        memory = writer.memory(_WORDS, self.word)
-        matrix = [
-            Lanes(memory.load(writer.arith("addi", fields["words"], k)), self.word, 0)
-            for k in range(8)
-        ]
+        matrix = self._matrix(fields)
         top, bottom = ([matrix[k] for k in order] for order in ROW_WORDS)
 
         def row(name: str, words: Sequence[Lanes]) -> Row:
             # Lanes whose controls are not set get the identity's words, which change nothing.
             idle = [math.constant(units * one(self.word), self.word) for units in (1, 0, 0, 0)]
             chosen = [math.call("where", applies, a, b) for a, b in zip(words, idle)]
-            return self._row(self.bodies[name], chosen)
+            return self._row(self.bodies[prefix + name], chosen)
 
         def by_parity(name: str, bits: Lanes, odd: Lanes) -> Row:
             parity = math.call("xor", math.call("popcount", math.call("and", numbers, bits)), odd)
@@ -184,7 +193,7 @@ class _Kernel:
         if form == Form.NEGATE:
             rows = [only_where_controlled(self._row(self.bodies["negate"], bottom))]
         elif form == Form.DIAGONAL:
-            rows = [by_parity("diagonal", small("lane_parity"), small("odd"))]
+            rows = [by_parity("diagonal", field("lane_parity"), field("odd"))]
         elif form == Form.FLIP:
             flip = only_where_controlled(lambda own, other: other)
             rows = [flip] * (2 if lane == ACROSS_VECTORS else 1)
@@ -214,28 +223,59 @@ class _Kernel:
         picks, vector = [k ^ 1 << lane for k in range(self.lanes)], type_name(self.work, self.lanes)
         return [Lanes(self.writer.shuffle(x.name, x.name, picks, vector), self.work) for x in own]
 
-    def _stage(self, stage: dict[str, str], origin: str, position: str) -> None:
+    def _norm(self, stage: dict[str, str], first: str) -> Lanes:
+        """Of one part of the tile. No word there exceeds it, and unitary gates keep it."""
+        writer, math, lanes = self.writer, self.math, self.lanes
+        vector, free = type_name(F64, lanes), self._without(stage["qubits"], lanes - 1)
+        zeros = (writer.constant(0.0, F64, lanes), vector)
+        with self._subsets(free, zeros, zeros) as (loop, bits):
+            parts = self._load(writer.arith("addi", first, self._offset(bits)))
+            for part, total in zip(parts, loop.carried[1:]):
+                loop.following.append(math.call("fma", part, part, Lanes(total, F64)).name)
+        squares = math.call("add", *(Lanes(total, F64) for total in loop.results[1:])).name
+        total = writer.op(f"vector.reduction <add>, {squares} : {vector} into f64")
+        return math.call("sqrt", Lanes(total, F64, 0))
+
+    def _is_small(self, fields: dict[str, str], norm: Lanes) -> str:
+        reaches = [self._convert("reach", word) for word in self._matrix(fields)]
+        below = [self.math.call("lt", norm, reach, dtype=BOOL) for reach in reaches]
+        return reduce(partial(self.math.call, "and"), below).name
+
+    def _instruction(
+        self, stage: dict[str, str], fields: dict[str, str], origin: str, position: str, norm: Lanes
+    ) -> None:
         writer = self.writer
-        with writer.loop(stage["first"], stage["last"], len(FIELDS)) as instruction:
-            fields = self._fields(instruction.counter, FIELDS)
-            wrong = writer.arith(
-                "andi", writer.arith("xori", position, fields["want"]), fields["care"]
-            )
-            with writer.block(
-                f"scf.if {writer.compare('eq', self._without(wrong, stage['qubits']), 0)}"
-            ):
-                free = self._without(
-                    stage["qubits"], fields["care"], fields["target"], self.lanes - 1
-                )
-                local = writer.arith("ori", position, fields["want"])
-                local = writer.arith("andi", local, (1 << TILE_POSITION_BITS) - 1)
-                first = writer.arith("addi", origin, self._offset(local))
-                writer.line(f"scf.index_switch {fields['routine']}")
-                for number, (form, lane) in enumerate(routines(self.lane_bits)):
-                    with writer.block(f"case {number}"):
-                        self._routine(form, lane, fields, free, first)
-                        writer.line("scf.yield")
-                writer.line("default { scf.yield }")
+        free = self._without(stage["qubits"], fields["care"], fields["target"], self.lanes - 1)
+        local = writer.arith("ori", position, fields["want"])
+        local = writer.arith("andi", local, (1 << TILE_POSITION_BITS) - 1)
+        where = (fields, free, writer.arith("addi", origin, self._offset(local)))
+        writer.line(f"scf.index_switch {fields['routine']}")
+        for number, (form, lane) in enumerate(routines(self.lane_bits)):
+            with writer.block(f"case {number}"):
+                if self.has_small_rows and form not in (Form.NEGATE, Form.FLIP):
+                    with writer.block(f"scf.if {self._is_small(fields, norm)}"):
+                        self._routine(form, lane, SMALL, *where)
+                    with writer.block("else"):
+                        self._routine(form, lane, "", *where)
+                else:
+                    self._routine(form, lane, "", *where)
+                writer.line("scf.yield")
+        writer.line("default { scf.yield }")
+
+    def _stage(self, stage: dict[str, str], origin: str, part: str, above: str) -> None:
+        writer, math = self.writer, self.math
+        position, norm = writer.arith("ori", above, part), math.constant(0.0, F64)
+        if self.has_small_rows:
+            norm = self._norm(stage, writer.arith("addi", origin, self._offset(part)))
+        with writer.loop(stage["first"], stage["last"], len(FIELDS), [(norm.name, "f64")]) as loop:
+            fields = self._fields(loop.counter, FIELDS)
+            norm = math.call("add", Lanes(loop.carried[0], F64, 0), math.constant(_DRIFT, F64))
+            wrong = writer.arith("xori", position, fields["want"])
+            wrong = self._without(writer.arith("andi", wrong, fields["care"]), stage["qubits"])
+            with writer.block(f"scf.if {writer.compare('eq', wrong, 0)}"):
+                self._instruction(stage, fields, origin, position, norm)
+            stretch = Lanes(writer.from_index(fields["stretch"], I32), I32, 0)
+            loop.following = [math.call("mul", norm, math.call("convert", stretch, dtype=F64)).name]
 
     def write(self) -> str:
         writer = self.writer
@@ -250,7 +290,7 @@ class _Kernel:
                 record = writer.arith("muli", stages.counter, len(STAGE_FIELDS))
                 stage = self._fields(record, STAGE_FIELDS)
                 with self._subsets(self._without(whole_tile, stage["qubits"])) as (_, part):
-                    self._stage(stage, origin, writer.arith("ori", above, part))
+                    self._stage(stage, origin, part, above)
             self._copy(False, origin, base, tile, size)
         return writer.finish({_STATE, _SCRATCH})
 

@@ -3,14 +3,16 @@
 import numpy as np
 
 from samebits.codegen.kernels import Positions
-from samebits.ir.gates import Form
+from samebits.ir.gates import CODES, Form
 from samebits.ir.plan import Plan
 from samebits.ir.types import I64, Data
 
 # An instruction works on the vectors whose position has the bits `want` under the mask `care`.
 # Qubits that lie within a vector are handled lane by lane: `lane_controls` must all be set, and
-# the parity of `lane_parity`, plus `odd`, picks a diagonal's entry.
-FIELDS = ("routine", "words", "care", "want", "target", "lane_controls", "lane_parity", "odd")
+# the parity of `lane_parity`, plus `odd`, picks a diagonal's entry. `stretch` is 1 for a gate that
+# is unitary, and otherwise bounds how much longer it can make a state.
+FIELDS = tuple("routine words care want target lane_controls lane_parity odd stretch".split())
+_MOST_STRETCH = 6
 STAGE_FIELDS = ("qubits", "first", "last")
 ACROSS_VECTORS = -1
 
@@ -46,6 +48,7 @@ def encode(plan: Plan, lane_bits: int) -> Data:
     case = np.arange(len(step)) - firsts[step]
     lowest = (outer_parity & -outer_parity)[step]
     chosen = (case & 1) * lowest | (case >> 1) * (outer_parity[step] ^ lowest)
+    is_raw = plan.gates.kinds[plan.steps["gate"]] == CODES["matrix"]
     columns = {
         "routine": numbers[forms, lane_target][step],
         "words": 8 * plan.steps["gate"][step],
@@ -55,6 +58,7 @@ def encode(plan: Plan, lane_bits: int) -> Data:
         "lane_controls": (controls & lanes)[step],
         "lane_parity": (parity & lanes)[step],
         "odd": (case ^ case >> 1 ^ one_sided[step]) & 1,
+        "stretch": np.where(is_raw, _MOST_STRETCH, 1)[step],
     }
     instructions = np.stack([columns[name] for name in FIELDS], axis=1)
 

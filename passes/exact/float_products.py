@@ -8,6 +8,10 @@ breaks every tie upward and moves nothing else across a half, so that
     (m a + 2^29) >> 30  =  round(m (a + c) / 2^30) - K.
 
 An fma into an accumulator near 1.5 * 2^52 does exactly that rounding.
+
+A tie needs a to be an odd multiple of 2^(29 - t). Amplitudes that are all smaller than that, as in
+most wide states, need no c and so only half the arithmetic. Each row gets such a `small` twin, and
+the region `reach` gives the size below which a word's twin may run.
 """
 
 from dataclasses import dataclass
@@ -24,9 +28,11 @@ from samebits.ir.formats import FRACTION_BITS
 from samebits.ir.kernel_builder import BodyBuilder
 from samebits.ir.types import F64, I32, I64
 from samebits.ir.value import Value, fma, where
+from samebits.passes.exact.cleanup import remove_dead_code
 from samebits.passes.exact.simplify import known, made_by
 from samebits.passes.exact.specialize import ROWS, set_bodies
 
+SMALL = "small_"
 _ROUNDER = 1.5 * 2.0**52
 
 
@@ -86,35 +92,46 @@ def _coefficients(word: Value) -> tuple[Value, Value, Value]:
     return scaled, nudge, fma(scaled, nudge, _ROUNDER) - _ROUNDER
 
 
-def _sum(terms: list[_Term], args: list[Value]) -> Value:
+def _reach() -> Region:
+    body = BodyBuilder([I32])
+    fraction = body.args[0] & (1 << FRACTION_BITS) - 1
+    return body.finish([2.0 ** (FRACTION_BITS - 1) / (fraction & -fraction).convert(F64)])
+
+
+def _sum(terms: list[_Term], args: list[Value], small: bool) -> Value:
     if len(terms) == 1 and terms[0].word is None:
         return args[terms[0].value] if terms[0].sign > 0 else -args[terms[0].value]
     if not terms or any(term.word is None for term in terms):
         raise _NoMatch
     coefficients = [_coefficients(args[term.word]) for term in terms if term.word is not None]
     total = args[0].like(_ROUNDER)
-    for term, (_, _, excess) in zip(terms, coefficients):
+    for term, (_, _, excess) in zip(() if small else terms, coefficients):
         total = total - excess if term.sign > 0 else total + excess
     for term, (scaled, nudge, _) in zip(terms, coefficients):
-        total = fma(scaled if term.sign > 0 else -scaled, args[term.value] + nudge, total)
+        factor = args[term.value] if small else args[term.value] + nudge
+        total = fma(scaled if term.sign > 0 else -scaled, factor, total)
     return total - _ROUNDER
 
 
-def _float_row(block: Block) -> Region:
+def _float_row(block: Block, small: bool) -> Region:
     reader, row = IRBuilder(block), BodyBuilder([F64] * 4 + [I32] * 4)
     wide = [_operands(reader.wrap(part), "convert")[0] for part in yielded(block)]
-    return row.finish([_sum(_terms(part, 1), row.args) for part in wide])
+    region = row.finish([_sum(_terms(part, 1), row.args, small) for part in wide])
+    remove_dead_code(row.block)
+    return region
 
 
 def _rewrite(sweep: SweepOp) -> None:
     bodies = sweep.bodies
     if any(len(bodies[name].ops) > 1 for name in ("enter", "leave")):
         raise _NoMatch
-    rows = {name: _float_row(bodies[name]) for name in ROWS}
+    rows = {name: _float_row(bodies[name], small=False) for name in ROWS}
+    rows |= {SMALL + name: _float_row(bodies[name], small=True) for name in ROWS}
     enter, leave = BodyBuilder([I32]), BodyBuilder([F64])
     conversions = {
         "enter": enter.finish([enter.args[0].convert(F64)]),
         "leave": leave.finish([leave.args[0].convert(I32)]),
+        "reach": _reach(),
     }
     set_bodies(sweep, conversions | rows)
 
