@@ -3,7 +3,7 @@
 from fractions import Fraction
 from functools import cache
 
-# Reducing the largest float64 modulo pi/2 reads 1,216 bits of 2/pi.
+# Reducing the largest float64 modulo pi reads 1,180 bits of 1/pi.
 PRECISION = 1400
 
 
@@ -18,22 +18,23 @@ def _odd_series(x: Fraction, sign: int) -> Fraction:
 
 
 @cache
-def arctangent(x: Fraction) -> Fraction:
-    """For x from 0 to 1."""
-    if x > Fraction(1, 2):
-        return pi() / 4 - _odd_series((1 - x) / (1 + x), -1)
-    return _odd_series(x, -1)
-
-
-@cache
 def pi() -> Fraction:
     """
     >>> float(pi())
     3.141592653589793
     """
-    return 16 * arctangent(Fraction(1, 5)) - 4 * arctangent(Fraction(1, 239))
+    return 16 * _odd_series(Fraction(1, 5), -1) - 4 * _odd_series(Fraction(1, 239), -1)
 
 
 @cache
 def ln2() -> Fraction:
     return 2 * _odd_series(Fraction(1, 3), 1)
+
+
+@cache
+def ln10() -> Fraction:
+    """
+    >>> float(ln10())
+    2.302585092994046
+    """
+    return 3 * ln2() + 2 * _odd_series(Fraction(1, 9), 1)

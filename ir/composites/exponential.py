@@ -1,77 +1,101 @@
-"""The exponential, the logarithm and powers."""
+"""The exponentials in float64."""
 
-from fractions import Fraction
-from math import factorial, inf, nan
+from typing import NamedTuple
 
-from samebits.ir.composites import pairs
+from samebits.ir.composites import coefficients, pairs
 from samebits.ir.composites.constants import ln2
+from samebits.ir.composites.floats import (
+    BIAS,
+    DOUBLE,
+    ROUNDER,
+    clamp,
+    from_exponent,
+    interleaved,
+    power_of_two,
+)
 from samebits.ir.composites.pairs import Pair
 from samebits.ir.functions import composite
-from samebits.ir.types import F64, I64
-from samebits.ir.value import Value, call, fma, where
+from samebits.ir.types import U64
+from samebits.ir.value import Value, fma, where
 
-_DOUBLE = frozenset({F64})
-_EXP = [Fraction(1, factorial(k)) for k in range(15)]
-_ATANH = [Fraction(1, 2 * k + 1) for k in range(14)]
-# Adding this to a small float rounds it to a whole number, and leaves that in the low bits.
-_ROUNDER = 1.5 * 2.0**52
-_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+# Beyond this, the exponential is 0 or inf.
+LIMIT = 800.0
 
 
-def _exp(x: Pair) -> Value:
-    inside = abs(x.high) < 800.0
-    high = call("minimum", call("maximum", x.high, -800.0), 800.0)
-    shifted = fma(high, float(1 / ln2()), _ROUNDER)
-    twos = shifted - _ROUNDER
-    ln2_high, ln2_low = pairs.split(ln2())
-    rest = pairs.two_sum(fma(twos, -ln2_high, high), fma(twos, -ln2_low, where(inside, x.low, 0.0)))
-    result = pairs.polynomial(rest, _EXP, precise=2).rounded()
-    # Two factors, as one could not reach the subnormals or the largest floats.
-    exponent = shifted.reinterpret(I64) << 32 >> 32
-    for part in (exponent >> 1, exponent - (exponent >> 1)):
-        result = result * ((part + 1023) << 52).reinterpret(F64)
-    return result
+class Exponential(NamedTuple):
+    """`near_one` * 2^k, where `shifted` is k + _SHIFT."""
+
+    near_one: Pair
+    shifted: Value
+
+    def scale(self, x: Value, twos: int = 0) -> Value:
+        """x * 2^(k + twos), by two factors, as one could not reach either end of the range."""
+        biased = self.shifted.reinterpret(U64)
+        half = biased >> 1
+        rest = biased - half + twos if twos else biased - half
+        return x * from_exponent(half) * from_exponent(rest)
+
+    def rounded(self, twos: int = 0) -> Value:
+        return self.scale(self.near_one.rounded(), twos)
 
 
-def _log(x: Value) -> Pair:
-    """For finite x > 0: x = 2^k m with m near 1, and log m = 2 atanh((m - 1) / (m + 1))."""
-    subnormal = x < 2.0**-1022
-    bits = where(subnormal, x * 2.0**64, x).reinterpret(I64)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    near_one = (bits - (exponent << 52)).reinterpret(F64)
-    twos = where(subnormal, exponent - 64, exponent).convert(F64)
-    ratio = pairs.divide(pairs.exact(near_one - 1.0), pairs.two_sum(near_one, x.like(1.0)))
-    series = pairs.polynomial(pairs.multiply(ratio, ratio), _ATANH, precise=3)
-    half = pairs.multiply(ratio, series)
-    whole = pairs.multiply(pairs.exact(twos), pairs.constant(x, ln2()))
-    return pairs.add(whole, Pair(half.high * 2.0, half.low * 2.0))
+_SHIFT = ROUNDER + 2 * BIAS
 
 
-def _log_with_limits(x: Value, ordinary: Value) -> Value:
-    limit = where(x.eq(0.0), -inf, where(x < 0.0, nan, x))
-    return where((x > 0.0) & (x < inf), ordinary, limit)
+def _reduce(x: Value) -> tuple[Value, Value, Value]:
+    """k + _SHIFT and k for the nearest k ln(2), and exactly x - k times the high part of ln(2)."""
+    shifted = fma(x, float(1 / ln2()), _SHIFT)
+    twos = shifted - _SHIFT
+    return shifted, twos, fma(twos, -float(ln2()), x)
 
 
-@composite("exp", _DOUBLE)
+def _near_one(r: Pair) -> Pair:
+    whole = r.rounded()
+    tail = fma(whole * whole, interleaved(whole, coefficients.EXP, serial=1), r.low)
+    head = pairs.ordered_sum(whole.like(1.0), r.high)
+    return Pair(head.high, head.low + tail)
+
+
+def exponential(x: Value, low: Value | None = None) -> Exponential:
+    """Of x + low. Where `x` is beyond LIMIT, `low` must still be small."""
+    shifted, twos, rest = _reduce(clamp(x, -LIMIT, LIMIT))
+    ln2_low = pairs.split(ln2())[1]
+    rest_low = twos * -ln2_low if low is None else fma(twos, -ln2_low, low)
+    return Exponential(_near_one(Pair(rest, rest_low)), shifted)
+
+
+def half_expm1(x: Value) -> Pair:
+    """(exp(x) - 1) / 2 for x from -40 to 710. Halving keeps the last 2^k finite."""
+    _, twos, rest = _reduce(x)
+    ln2_low = pairs.split(ln2())[1]
+    r = fma(twos, -ln2_low, rest)
+    r_low = fma(twos, -ln2_low, rest - r)
+
+    head = fma(r * 0.5, r, r)
+    low = fma(r * 0.5, r, r - head) + fma(r_low, head, r_low)
+    tail = fma(r * r * r, interleaved(r, coefficients.EXPM1, serial=1), low)
+
+    scale = power_of_two(twos - 1.0)
+    constant = pairs.two_sum(scale, x.like(-0.5))
+    total = pairs.ordered_sum(constant.high, scale * head)
+    return Pair(total.high, fma(scale, tail, total.low + constant.low))
+
+
+@composite("exp", DOUBLE)
 def exp(x: Value) -> Value:
-    return _exp(pairs.exact(x))
+    return exponential(x).rounded()
 
 
-@composite("log", _DOUBLE)
-def log(x: Value) -> Value:
-    return _log_with_limits(x, _log(x).rounded())
+@composite("exp2", DOUBLE)
+def exp2(x: Value) -> Value:
+    x = clamp(x, -1100.0, 1100.0)
+    shifted = x + _SHIFT
+    fraction = x - (shifted - _SHIFT)
+    return Exponential(
+        _near_one(pairs.times(pairs.constant(x, ln2()), fraction)), shifted
+    ).rounded()
 
 
-@composite("pow", _DOUBLE)
-def power(x: Value, y: Value) -> Value:
-    logarithm = _log(abs(x))
-    logarithm = Pair(_log_with_limits(abs(x), logarithm.high), logarithm.low)
-    result = _exp(pairs.multiply(logarithm, pairs.exact(y)))
-
-    whole = call("floor", y).eq(y)
-    odd = whole & call("floor", y * 0.5).ne(y * 0.5)
-    result = where(odd & call("signbit", x), -result, result)
-    result = where((x < 0.0) & (x > -inf) & ~whole, nan, result)
-    result = where(y.eq(0.0) | x.eq(1.0) | (x.eq(-1.0) & abs(y).eq(inf)), 1.0, result)
-    result = where(y.eq(0.5) & (x > 0.0), call("sqrt", x), result)
-    return where(y.eq(2.0), x * x, where(y.eq(-1.0), 1.0 / x, result))
+@composite("expm1", DOUBLE)
+def expm1(x: Value) -> Value:
+    return where(abs(x) < 2.0**-54, x, half_expm1(clamp(x, -40.0, 710.0)).rounded() * 2.0)

@@ -1,57 +1,56 @@
-"""Arctangent, arcsine and arccosine."""
+"""Arctangent, arcsine and arccosine in float64."""
 
-from fractions import Fraction
+from collections.abc import Sequence
 
-import numpy as np
-
-from samebits.ir.composites import pairs
-from samebits.ir.composites.constants import arctangent, pi
-from samebits.ir.composites.pairs import Pair
+from samebits.ir.composites import coefficients, pairs
+from samebits.ir.composites.constants import pi
+from samebits.ir.composites.floats import DOUBLE, interleaved, times_sign
 from samebits.ir.functions import composite
-from samebits.ir.types import F64, I32
-from samebits.ir.value import Value, call, lookup, where
-
-_DOUBLE = frozenset({F64})
-_STEPS = 8
-_ATAN = [Fraction((-1) ** k, 2 * k + 1) for k in range(9)]
+from samebits.ir.value import Value, call, fma, where
 
 
-def _angle(rise: Pair, run: Pair) -> Pair:
-    """atan(rise / run) in the first quadrant, as a tabulated angle plus a small one."""
-    steep = rise.high > run.high
-    slope = pairs.divide(pairs.choose(steep, run, rise), pairs.choose(steep, rise, run))
-    step = call("rint", where(slope.high <= 1.0, slope.high, 0.0) * _STEPS)
-    anchor = pairs.exact(step / _STEPS)
-    rest = pairs.divide(
-        pairs.add(slope, anchor.negated()),
-        pairs.add(pairs.exact(step.like(1.0)), pairs.multiply(slope, anchor)),
-    )
-    small = pairs.multiply(rest, pairs.polynomial(pairs.multiply(rest, rest), _ATAN, precise=1))
-    table = np.array([pairs.split(arctangent(Fraction(k, _STEPS))) for k in range(_STEPS + 1)])
-    known = Pair(*(lookup(column, step.convert(I32)) for column in table.T))
-    angle = pairs.add(known, small)
-    return pairs.choose(steep, pairs.add(pairs.constant(step, pi() / 2), angle.negated()), angle)
+def _angle(quarter_turns: Value, t: Value, z: Value, series: Sequence[float]) -> Value:
+    """0, 1 or 2 quarter turns, plus t + t z P(z)."""
+    known = pairs.constant(t, pi() / 2).scaled(quarter_turns)
+    head = pairs.ordered_sum(known.high, t)
+    return head.high + fma(t * z, interleaved(z, series, serial=3), head.low + known.low)
 
 
-def _other_side(x: Value) -> Pair:
-    """The root of 1 - x^2."""
-    one = x.like(1.0)
-    return pairs.square_root(pairs.multiply(pairs.two_sum(one, -x), pairs.two_sum(one, x)))
-
-
-@composite("atan", _DOUBLE)
+@composite("atan", DOUBLE)
 def atan(x: Value) -> Value:
-    rise = pairs.exact(call("minimum", abs(x), 2.0**100))
-    return call("copysign", _angle(rise, pairs.exact(x.like(1.0))).rounded(), x)
+    steep = abs(x) > 1.0
+    t = where(steep, -1.0 / abs(x), abs(x))
+    return times_sign(_angle(where(steep, x.like(1.0), 0.0), t, t * t, coefficients.ATAN), x)
 
 
-@composite("asin", _DOUBLE)
+@composite("atan2", DOUBLE)
+def atan2(y: Value, x: Value) -> Value:
+    rise, run = abs(y), abs(x)
+    steep = rise > run
+    slope = where(steep, -run, rise) / where(steep, rise, run)
+    # Two zeros, or two infinities, have no quotient.
+    slope = where(rise.eq(run), where(run.eq(0.0), run, 1.0), slope)
+    turns = where(steep, 1.0, 1.0 - times_sign(x.like(1.0), x))
+    t = times_sign(slope, x)
+    return times_sign(_angle(turns, t, t * t, coefficients.ATAN), y)
+
+
+def _halve(x: Value) -> tuple[Value, Value, Value]:
+    """Whether |x| > 1/2, z, and 2 sqrt(z). Beyond 1/2, acos|x| is 2 asin(sqrt(z))."""
+    outer = abs(x) > 0.5
+    z = where(outer, fma(abs(x), -0.5, 0.5), x * x)
+    return outer, z, call("sqrt", z) * 2.0
+
+
+@composite("asin", DOUBLE)
 def asin(x: Value) -> Value:
-    return call("copysign", _angle(pairs.exact(abs(x)), _other_side(x)).rounded(), x)
+    outer, z, chord = _halve(x)
+    turns = where(outer, x.like(1.0), 0.0)
+    return times_sign(_angle(turns, where(outer, -chord, abs(x)), z, coefficients.ASIN), x)
 
 
-@composite("acos", _DOUBLE)
+@composite("acos", DOUBLE)
 def acos(x: Value) -> Value:
-    angle = _angle(_other_side(x), pairs.exact(abs(x)))
-    obtuse = pairs.add(pairs.constant(x, pi()), angle.negated())
-    return pairs.choose(x < 0.0, obtuse, angle).rounded()
+    outer, z, chord = _halve(x)
+    turns = where(outer, where(x < 0.0, x.like(2.0), 0.0), 1.0)
+    return _angle(turns, where(outer, times_sign(chord, x), -x), z, coefficients.ASIN)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from samebits.ir.composites.floats import horner
 from samebits.ir.value import Value, call, fma, where
 
 
@@ -13,6 +14,9 @@ class Pair(NamedTuple):
 
     def negated(self) -> "Pair":
         return Pair(-self.high, -self.low)
+
+    def scaled(self, power_of_two: Value | float) -> "Pair":
+        return Pair(self.high * power_of_two, self.low * power_of_two)
 
     def rounded(self) -> Value:
         return self.high + self.low
@@ -56,9 +60,25 @@ def add(a: Pair, b: Pair) -> Pair:
     return ordered_sum(total.high, total.low + (a.low + b.low))
 
 
+def add_float(a: Pair, b: Value) -> Pair:
+    """Leaves the low part as large as it comes."""
+    total = two_sum(a.high, b)
+    return Pair(total.high, total.low + a.low)
+
+
 def multiply(a: Pair, b: Pair) -> Pair:
     product = two_product(a.high, b.high)
     return Pair(product.high, fma(a.high, b.low, fma(a.low, b.high, product.low)))
+
+
+def square(a: Pair) -> Pair:
+    product = two_product(a.high, a.high)
+    return Pair(product.high, fma(a.high + a.high, a.low, product.low))
+
+
+def times(a: Pair, b: Value) -> Pair:
+    product = two_product(a.high, b)
+    return Pair(product.high, fma(a.low, b, product.low))
 
 
 def divide(a: Pair, b: Pair) -> Pair:
@@ -73,19 +93,16 @@ def square_root(a: Pair) -> Pair:
     return Pair(root, where(root.eq(0.0), 0.0, left / (root + root)))
 
 
-def horner(x: Value, coefficients: Sequence[Fraction | float]) -> Value:
-    """The polynomial with these coefficients, the constant one first."""
-    total = x.like(float(coefficients[-1]))
-    for coefficient in reversed(coefficients[:-1]):
-        total = fma(total, x, float(coefficient))
-    return total
+def polynomial(x: Pair, coefficients: Sequence[tuple[float, float]], precise: int) -> Pair:
+    """
+    Like `horner`, in pairs for the first `precise` terms.
 
-
-def polynomial(x: Pair, coefficients: Sequence[Fraction], precise: int) -> Pair:
-    """Like `horner`, in pairs for the first `precise` terms. Each must outweigh the later ones."""
-    total = exact(horner(x.high, coefficients[precise:]))
-    for coefficient in reversed(coefficients[:precise]):
-        term, product = constant(x.high, coefficient), multiply(total, x)
-        head = ordered_sum(term.high, product.high)
-        total = Pair(head.high, head.low + (product.low + term.low))
+    Each of those must be at least twice the sum of the later ones.
+    """
+    total = exact(horner(x.high, [high for high, _ in coefficients[precise:]]))
+    for high, low in reversed(coefficients[:precise]):
+        # `high - head` is exact, so the second fma finds what the first one rounded away.
+        head = fma(total.high, x.high, high)
+        lost = fma(total.high, x.high, high - head)
+        total = Pair(head, fma(total.low, x.high, fma(total.high, x.low, lost + low)))
     return total

@@ -1,93 +1,89 @@
-"""Sine, cosine and tangent."""
+"""Sine, cosine and tangent in float64, all from the sine of an angle in half turns."""
 
-from fractions import Fraction
-from math import factorial
+from functools import cache
 
 import numpy as np
 
-from samebits.ir.composites import pairs
+from samebits.ir.composites import coefficients, pairs
 from samebits.ir.composites.constants import pi
+from samebits.ir.composites.floats import (
+    BIAS,
+    DOUBLE,
+    FRACTION_BITS,
+    ROUNDER,
+    negate_if_odd,
+)
 from samebits.ir.composites.pairs import Pair
 from samebits.ir.functions import composite
-from samebits.ir.types import F64, I64, U64, Data
-from samebits.ir.value import Value, call, lookup, where
+from samebits.ir.types import F64, I32, U64, Data
+from samebits.ir.value import Value, call, fma, lookup, where
 
-_SINE = [Fraction((-1) ** k, factorial(2 * k + 1)) for k in range(11)]
-_COSINE = [Fraction((-1) ** k, factorial(2 * k)) for k in range(12)]
-_DOUBLE = frozenset({F64})
-
-
-def _two_over_pi() -> Data:
-    """Its bits in words of 64, after one word of zeros."""
-    bits = int(2 / pi() * 2 ** (64 * 20))
-    return np.array([bits >> 64 * word & (1 << 64) - 1 for word in range(20, -1, -1)], U64)
+_CHUNKS = 4
+# Below this, x^2 is too small to show beside 1.
+_TINY = 2.0**-28
 
 
-def _quarter_turns(magnitude: Value) -> tuple[Value, Pair]:
+@cache
+def _half_turns_table() -> Data:
+    """For each e from 0, 2^e / pi modulo 2, as four floats that hold 52 more bits each."""
+    largest = BIAS + 1 - FRACTION_BITS
+    bits = int(2 ** (largest + _CHUNKS * FRACTION_BITS) / pi())
+    table = []
+    for e in range(largest + 1):
+        for k in range(1, _CHUNKS + 1):
+            digits = bits >> largest - e + (_CHUNKS - k) * FRACTION_BITS
+            # Only the first chunk has a bit before the point.
+            table.append(digits % 2 ** (FRACTION_BITS + (k == 1)) / 2 ** (k * FRACTION_BITS))
+    return np.array(table)
+
+
+def _half_turns(x: Value, offset: float) -> tuple[Value, Pair]:
     """
-    The nearest whole number of quarter turns modulo 4, and the angle left over.
+    x / pi + offset, as the nearest whole number (modulo 2, plus ROUNDER) and what is left.
 
-    This is Payne and Hanek's method: earlier bits of 2/pi add only whole turns, so a window of
-    192 bits is enough. No float64 is nearer than 2^-62 to a quarter turn, which leaves 74 bits.
+    This is Payne and Hanek's method. A large x is m 2^e with a whole m, so the bits of 2^e / pi
+    above the units add only whole turns. No float64 is nearer than 2^-63 half turns to a multiple
+    of pi/2, and what is left is good to 2^-150.
     """
-    bits = call("maximum", magnitude, 0.5).reinterpret(U64) & (1 << 63) - 1
-    mantissa = bits & (1 << 52) - 1 | 1 << 52
-    start = (bits >> 52) - (1075 - 62)
-    first, shift = (start >> 6).convert(I64), start & 63
-    words = [lookup(_two_over_pi(), first + k) for k in range(4)]
-    window = [a << shift | b >> 1 >> (63 - shift) for a, b in zip(words, words[1:])]
+    field = x.reinterpret(U64) >> FRACTION_BITS & 0x7FF
+    e = call("maximum", field.convert(I32) - (BIAS + FRACTION_BITS), 0)
+    m = (x.reinterpret(U64) - (e.convert(U64) << FRACTION_BITS)).reinterpret(F64)
+    # This makes it NaN for inf and NaN.
+    m = fma(x, 0.0, m)
+    *chunks, last = (lookup(_half_turns_table(), e * _CHUNKS + k) for k in range(_CHUNKS))
+    first, second, third = (pairs.two_product(m, chunk) for chunk in chunks)
 
-    low = mantissa * window[2]
-    carried = call("mulhi", mantissa, window[2])
-    middle = mantissa * window[1] + carried
-    top = mantissa * window[0] + call("mulhi", mantissa, window[1])
-    top = top + (middle < carried).convert(U64)
-
-    # The top two bits count quarter turns. The rest, read as signed, is cut into exact floats.
-    turns = (top + (1 << 61)) >> 62
-    pieces = (
-        (top << 2).reinterpret(I64) >> 16,
-        ((top & (1 << 14) - 1) << 34 | middle >> 30).reinterpret(I64),
-        ((middle & (1 << 30) - 1) << 18 | low >> 46).reinterpret(I64),
-    )
-    a, b, c = (piece.convert(F64) * 2.0 ** (-48 * k) for k, piece in enumerate(pieces, 1))
-    head = pairs.two_sum(a, b)
-    fraction = pairs.ordered_sum(head.high, head.low + c)
-    angle = pairs.multiply(fraction, pairs.constant(magnitude, pi() / 2))
-    small = magnitude < 0.78
-    return where(small, 0, turns), pairs.choose(small, pairs.exact(magnitude), angle)
+    head = fma(call("rint", first.high * 0.5), -2.0, first.high)
+    estimate = head + (first.low + second.high)
+    shifted = (estimate + offset if offset else estimate) + ROUNDER
+    whole = shifted - ROUNDER
+    rest = pairs.two_sum(head, offset - whole) if offset else pairs.exact(head - whole)
+    # Whenever these sums cancel, they are exact.
+    for term in (first.low, second.high, second.low, third.high):
+        rest = pairs.add_float(rest, term)
+    return shifted, pairs.ordered_sum(rest.high, rest.low + fma(m, last, third.low))
 
 
-def _sine_and_cosine(magnitude: Value) -> tuple[Pair, Pair]:
-    turns, angle = _quarter_turns(magnitude)
-    square = pairs.multiply(angle, angle)
-    sine = pairs.multiply(angle, pairs.polynomial(square, _SINE, precise=4))
-    cosine = pairs.polynomial(square, _COSINE, precise=5)
-    odd = (turns & 1).ne(0)
-    sine, cosine = pairs.choose(odd, cosine, sine), pairs.choose(odd, sine.negated(), cosine)
-    opposite = (turns & 2).ne(0)
-    return (
-        pairs.choose(opposite, sine.negated(), sine),
-        pairs.choose(opposite, cosine.negated(), cosine),
-    )
+def _sine(x: Value, offset: float, precise: int) -> tuple[Value, Pair]:
+    """sin(x + offset pi) is this pair, negated if the whole number is odd."""
+    shifted, t = _half_turns(x, offset)
+    return shifted, pairs.multiply(t, pairs.polynomial(pairs.square(t), coefficients.SIN, precise))
 
 
-def _odd_function(x: Value, of_magnitude: Value) -> Value:
-    signed = where(x < 0.0, -of_magnitude, of_magnitude)
-    return where(call("isfinite", x), where(x.eq(0.0), x, signed), np.nan)
-
-
-@composite("sin", _DOUBLE)
+@composite("sin", DOUBLE)
 def sin(x: Value) -> Value:
-    return _odd_function(x, _sine_and_cosine(abs(x))[0].rounded())
+    shifted, sine = _sine(x, 0.0, precise=5)
+    return where(abs(x) < _TINY, x, negate_if_odd(sine.rounded(), shifted))
 
 
-@composite("cos", _DOUBLE)
+@composite("cos", DOUBLE)
 def cos(x: Value) -> Value:
-    return where(call("isfinite", x), _sine_and_cosine(abs(x))[1].rounded(), np.nan)
+    shifted, cosine = _sine(x, 0.5, precise=5)
+    return negate_if_odd(cosine.rounded(), shifted)
 
 
-@composite("tan", _DOUBLE)
+@composite("tan", DOUBLE)
 def tan(x: Value) -> Value:
-    sine, cosine = _sine_and_cosine(abs(x))
-    return _odd_function(x, pairs.divide(sine, pairs.ordered_sum(*cosine)).rounded())
+    (first, sine), (second, cosine) = (_sine(x, offset, precise=2) for offset in (0.0, 0.5))
+    quotient = pairs.divide(sine, cosine).rounded()
+    return where(abs(x) < _TINY, x, negate_if_odd(negate_if_odd(quotient, first), second))
