@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +19,9 @@ from samebits.runtime.devices import device_name, open_device
 
 def _operator(name: str, swapped: bool = False) -> Any:
     def method(*operands: Any) -> Array:
-        result: Array = getattr(elementwise, name)(*(operands[::-1] if swapped else operands))
+        result: Array = getattr(sys.modules["samebits"], name)(
+            *(operands[::-1] if swapped else operands)
+        )
         return result
 
     return method

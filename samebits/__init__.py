@@ -1,45 +1,23 @@
 """Write a program once, and get the same bits on every device."""
 
+# ruff: noqa: F405
 from samebits.frontend.array import Array, asarray, digest, eval
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import lower, sample, simulate
 from samebits.frontend.circuit.state import State
 from samebits.frontend.compile import compile, default_pipeline
-from samebits.frontend.numpy.elementwise import (
-    abs,
-    acos,
-    add,
-    asin,
-    astype,
-    atan,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    ceil,
-    cos,
-    divide,
-    equal,
-    exp,
-    floor,
-    fma,
-    less,
-    less_equal,
-    log,
-    maximum,
-    minimum,
-    mulhi,
-    multiply,
-    negative,
-    not_equal,
-    pow,
-    rint,
-    sin,
-    sqrt,
-    subtract,
-    tan,
-    trunc,
-    where,
-)
+from samebits.frontend.numpy import random as random
+from samebits.frontend.numpy.bits import *  # noqa: F403
+from samebits.frontend.numpy.contraction import *  # noqa: F403
+from samebits.frontend.numpy.convolution import *  # noqa: F403
+from samebits.frontend.numpy.elementwise import *  # noqa: F403
+from samebits.frontend.numpy.logic import *  # noqa: F403
+from samebits.frontend.numpy.products import *  # noqa: F403
+from samebits.frontend.numpy.promotion import *  # noqa: F403
+from samebits.frontend.numpy.reductions import *  # noqa: F403
+from samebits.frontend.numpy.sets import *  # noqa: F403
+from samebits.frontend.numpy.sorting import *  # noqa: F403
+from samebits.frontend.numpy.transcendental import *  # noqa: F403
 from samebits.ir import types as _types
 from samebits.ir.errors import (
     BoundsError,

@@ -1,0 +1,328 @@
+"""Reductions and scans. Each combines adjacent pairs, level by level."""
+
+import builtins
+import math
+from typing import Any
+
+from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.graph import caller, record
+from samebits.frontend.numpy import elementwise, logic, rearrange, transcendental, views
+from samebits.frontend.numpy.maps import apply
+from samebits.frontend.numpy.promotion import (
+    EXACT,
+    astype,
+    cast,
+    common_dtype,
+    filled,
+    operand,
+    unchanged,
+    widened,
+)
+from samebits.ir import ops
+from samebits.ir.errors import TraceError
+from samebits.ir.types import BOOL, COMPLEX, F64, I64, U64, UNSIGNED, DType, Shape, part_of
+
+__all__ = """
+    all allclose amax amin any argmax argmin array_equal count_nonzero cumprod cumsum
+    cumulative_prod cumulative_sum diff max mean min prod ptp softmax std sum var
+""".split()
+
+_IDENTITIES = {"add": 0, "mul": 1}
+_ON_BOOLS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}
+
+
+def _result_shape(x: Array, axes: list[int], keepdims: bool) -> Shape:
+    extents = enumerate(x.shape)
+    return tuple(1 if i in axes else n for i, n in extents if keepdims or i not in axes)
+
+
+def _flattened(x: Array, axes: list[int]) -> tuple[Array, int]:
+    """`x` with the axes made one, in C order, and the position of that axis."""
+    others = rearrange.other_axes(x, axes)
+    before = [[axis] for axis in others if not axes or axis < builtins.max(axes)]
+    after = [[axis] for axis in others[len(before) :]]
+    return rearrange.grouped(x, *before, sorted(axes), *after), len(before)
+
+
+def _reduce(fn: str, x: Array, axis: Any, keepdims: bool, initial: Any = None) -> Array:
+    axes = rearrange.some_axes(axis, x)
+    shape, wide = _result_shape(x, axes, keepdims), widened(x)
+    first = None if initial is None else widened(cast(_scalar(initial), x.dtype))
+    if builtins.all(x.shape[axis] for axis in axes):
+        rows, position = _flattened(wide, axes)
+        step = _ON_BOOLS[fn] if x.dtype == BOOL else fn
+        result = Array(record(ops.REDUCE, rows.node, fn=step, axis=position))
+        result = result if first is None else apply(step, first, result)
+    elif first is not None:
+        result = views.broadcast(first, shape)
+    elif fn in _IDENTITIES:
+        result = filled(_IDENTITIES[fn], shape, x.dtype, x)
+    else:
+        raise TraceError(f"an empty axis of a {x.node.type} has no {fn}", where=caller())
+    return rearrange.reshaped(cast(result, x.dtype), shape)
+
+
+def _scalar(initial: Any) -> Any:
+    value = operand(initial)
+    if isinstance(value, Array) and value.shape:
+        raise TraceError(f"initial must be a scalar, not a {value.node.type}", where=caller())
+    return value
+
+
+def _terms(x: Any, dtype: Any) -> Array:
+    """Without a dtype, bools and integers are added and multiplied in 64 bits."""
+    array = asarray(x)
+    if dtype is None and array.dtype in EXACT:
+        dtype = U64 if array.dtype in UNSIGNED else I64
+    return array if dtype is None else astype(array, dtype)
+
+
+def sum(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None
+) -> Array:
+    """The sum, as a tree of adjacent pairs. `initial` is added last."""
+    return _reduce("add", _terms(x, dtype), axis, keepdims, initial)
+
+
+def prod(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None
+) -> Array:
+    """The product, by the same tree as `sum`."""
+    return _reduce("mul", _terms(x, dtype), axis, keepdims, initial)
+
+
+def min(x: Any, /, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Array:
+    """The least element. NaN wins, and -0.0 is below 0.0."""
+    return _reduce("minimum", asarray(x), axis, keepdims, initial)
+
+
+def max(x: Any, /, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Array:
+    """The greatest element. NaN wins, and -0.0 is below 0.0."""
+    return _reduce("maximum", asarray(x), axis, keepdims, initial)
+
+
+def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """max(x) - min(x)."""
+    x = asarray(x)
+    return elementwise.subtract(max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims))
+
+
+def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether no element is zero."""
+    return prod(x, axis, BOOL, keepdims=keepdims)
+
+
+def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether some element is not zero."""
+    return sum(x, axis, BOOL, keepdims=keepdims)
+
+
+def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The number of elements that are not zero."""
+    return sum(astype(x, BOOL), axis, keepdims=keepdims)
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether `isclose` holds everywhere."""
+    return all(logic.isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
+    """Whether the shapes and all the elements are equal."""
+    a, b = unchanged(asarray(a1)), unchanged(asarray(a2))
+    if a.shape != b.shape:
+        return filled(False, (), BOOL, a, b)
+    same = logic.equal(a, b)
+    return all(same | (logic.isnan(a) & logic.isnan(b)) if equal_nan else same)
+
+
+def _samples(x: Any, dtype: Any) -> tuple[Array, DType]:
+    """The array in the type that statistics compute in, and the type that they round to."""
+    array = asarray(x)
+    if dtype is not None and as_dtype(dtype) in EXACT:
+        message = f"a mean or variance needs a float or complex dtype, not {as_dtype(dtype)}"
+        raise TraceError(message, where=caller())
+    array = astype(
+        array, (F64 if array.dtype in EXACT else array.dtype) if dtype is None else dtype
+    )
+    return widened(array), array.dtype
+
+
+def _count(x: Array, axis: Any) -> int:
+    return math.prod(x.shape[index] for index in rearrange.some_axes(axis, x))
+
+
+def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """sum(x) / n."""
+    samples, dtype = _samples(x, dtype)
+    total = sum(samples, axis, keepdims=keepdims)
+    return cast(elementwise.divide(total, _count(samples, axis)), dtype)
+
+
+def _variance(
+    x: Any, axis: Any, dtype: Any, ddof: Any, correction: Any, keepdims: bool
+) -> tuple[Array, DType]:
+    if correction is not None and ddof != 0:
+        raise TraceError("give either ddof or correction, not both", where=caller())
+    array = asarray(x)
+    if dtype is not None and array.dtype in COMPLEX and as_dtype(dtype) not in EXACT:
+        dtype = common_dtype(as_dtype(dtype), complex)
+    samples, dtype = _samples(array, dtype)
+    deviations = elementwise.subtract(samples, mean(samples, axis, keepdims=True))
+    squares = elementwise.square(elementwise.real(deviations))
+    if dtype in COMPLEX:
+        squares = elementwise.add(squares, elementwise.square(elementwise.imag(deviations)))
+        dtype = part_of(dtype)
+    freedom = elementwise.subtract(
+        _count(samples, axis), ddof if correction is None else correction
+    )
+    divisor = cast(elementwise.maximum(freedom, 0), squares.dtype)
+    return elementwise.divide(sum(squares, axis, keepdims=keepdims), divisor), dtype
+
+
+def var(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    correction: Any = None,
+    keepdims: bool = False,
+) -> Array:
+    """sum(d * d) / (n - ddof), with d = x - mean(x). `correction` is another name for `ddof`."""
+    return cast(*_variance(x, axis, dtype, ddof, correction, keepdims))
+
+
+def std(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    correction: Any = None,
+    keepdims: bool = False,
+) -> Array:
+    """The square root of `var`."""
+    variance, dtype = _variance(x, axis, dtype, ddof, correction, keepdims)
+    return cast(elementwise.sqrt(variance), dtype)
+
+
+def softmax(x: Any, /, axis: Any = -1) -> Array:
+    """e / sum(e), with e = exp(x - max(x))."""
+    samples, dtype = _samples(x, None)
+    largest = max(samples, axis, keepdims=True, initial=None if samples.size else 0)
+    weights = transcendental.exp(elementwise.subtract(samples, largest))
+    return cast(elementwise.divide(weights, sum(weights, axis, keepdims=True)), dtype)
+
+
+def _first_winner(fn: str, x: Array, axis: Any, keepdims: bool) -> Array:
+    axes = rearrange.some_axes(None if axis is None else [axis], x)
+    rows, position = _flattened(widened(x), axes)
+    count = rows.shape[position]
+    if not count:
+        raise TraceError(f"an empty axis of a {x.node.type} has no {fn}", where=caller())
+    wins = logic.equal(rows, _reduce(fn, rows, position, keepdims=True))
+    if x.dtype not in EXACT:
+        wins = logic.logical_or(wins, logic.isnan(rows))
+    shape = (count,) + (1,) * (rows.ndim - position - 1)
+    indices = elementwise.where(wins, rearrange.reshaped(rearrange.positions(count), shape), count)
+    return rearrange.reshaped(min(indices, position), _result_shape(x, axes, keepdims))
+
+
+def argmin(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The index of the first NaN, or else of the first element that equals the least."""
+    return _first_winner("minimum", asarray(x), axis, keepdims)
+
+
+def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The index of the first NaN, or else of the first element that equals the greatest."""
+    return _first_winner("maximum", asarray(x), axis, keepdims)
+
+
+def _joined(pieces: list[Array], axis: int) -> Array:
+    """Pieces that differ in shape only along the axis, one after the other."""
+    dtype, start = common_dtype(*(piece.dtype for piece in pieces)), 0
+    extent = builtins.sum(piece.shape[axis] for piece in pieces)
+    result = filled(0, rearrange.with_extent(pieces[0].shape, axis, extent), dtype, *pieces)
+    for piece in pieces:
+        corner = rearrange.with_extent((0,) * piece.ndim, axis, start)
+        result = rearrange.placed(result, cast(piece, dtype), corner)
+        start += piece.shape[axis]
+    return result
+
+
+def _scan(fn: str, x: Array, axis: Any, include_initial: bool = False) -> Array:
+    if axis is None or not x.ndim:
+        x = rearrange.reshaped(x, (x.size,))
+    axis, result = rearrange.one_axis(0 if axis is None else axis, x), unchanged(x)
+    if x.size:
+        # Bools have no arithmetic in a scan, so they are counted.
+        wide = cast(x, I64) if x.dtype == BOOL else widened(x)
+        result = cast(Array(record(ops.SCAN, wide.node, fn=fn, axis=axis)), x.dtype)
+    if include_initial:
+        first = filled(_IDENTITIES[fn], rearrange.with_extent(x.shape, axis, 1), x.dtype)
+        result = _joined([first, result], axis)
+    return result
+
+
+def cumsum(x: Any, /, axis: Any = None, dtype: Any = None) -> Array:
+    """Element i is sum(x[:i + 1]), bit for bit. Without an axis, x is flattened."""
+    return _scan("add", _terms(x, dtype), axis)
+
+
+def cumprod(x: Any, /, axis: Any = None, dtype: Any = None) -> Array:
+    """Element i is prod(x[:i + 1]), bit for bit. Without an axis, x is flattened."""
+    return _scan("mul", _terms(x, dtype), axis)
+
+
+def _require_axis(name: str, x: Array, axis: Any) -> Any:
+    if axis is None and x.ndim > 1:
+        raise TraceError(f"{name} needs an axis for a {x.node.type}", where=caller())
+    return axis
+
+
+def cumulative_sum(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """Like `cumsum`. With `include_initial`, a 0 comes first."""
+    x = _terms(x, dtype)
+    return _scan("add", x, _require_axis("cumulative_sum", x, axis), include_initial)
+
+
+def cumulative_prod(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """Like `cumprod`. With `include_initial`, a 1 comes first."""
+    x = _terms(x, dtype)
+    return _scan("mul", x, _require_axis("cumulative_prod", x, axis), include_initial)
+
+
+def _border(value: Any, x: Array, axis: int) -> Array:
+    border, shape = unchanged(asarray(value)), rearrange.with_extent(x.shape, axis, 1)
+    if not border.ndim:
+        return views.broadcast(border, shape)
+    if border.ndim != x.ndim or rearrange.with_extent(border.shape, axis, 1) != shape:
+        message = f"diff cannot join a {border.node.type} to a {x.node.type} along axis {axis}"
+        raise TraceError(message, where=caller())
+    return border
+
+
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    """Each element minus the one before it, `n` times over. Bools are compared instead."""
+    result, n = unchanged(asarray(x)), rearrange.whole_number(n, "n")
+    axis = rearrange.one_axis(axis, result)
+    if n < 0:
+        raise TraceError(f"diff cannot have the negative order {n}", where=caller())
+    if n and (prepend is not None or append is not None):
+        pieces = [piece for piece in (prepend, result, append) if piece is not None]
+        result = _joined([_border(piece, result, axis) for piece in pieces], axis)
+    step = logic.not_equal if result.dtype == BOOL else elementwise.subtract
+    for count in reversed(range(result.shape[axis])[-n:] if n else ()):
+        later, earlier = (rearrange.window(result, axis, start, count) for start in (1, 0))
+        result = step(later, earlier)
+    return result
+
+
+amin, amax = min, max
