@@ -2,83 +2,214 @@
 
 from __future__ import annotations
 
+import operator
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from blake3 import blake3
 
 from samebits.frontend import trees
-from samebits.frontend.evaluate import buffer_of, evaluate, leaf, read
+from samebits.frontend.evaluate import buffer_of, evaluate, read
 from samebits.frontend.graph import Node, caller
-from samebits.ir.errors import TraceError
-from samebits.ir.types import ALL, Data, DType, Shape, canonical
+from samebits.frontend.numpy.arguments import as_device, one_of
+from samebits.ir.errors import TraceError, UnavailableError
+from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape, canonical
 from samebits.runtime.devices import device_name, open_device
 
+if TYPE_CHECKING:
+    from samebits.frontend.numpy.aliases import Alias
 
-def _operator(name: str, swapped: bool = False) -> Any:
-    def method(*operands: Any) -> Array:
-        result: Array = getattr(sys.modules["samebits"], name)(
-            *(operands[::-1] if swapped else operands)
-        )
+_Unary = Callable[["Array"], "Array"]
+_Binary = Callable[["Array", Any], "Array"]
+_OPERANDS = (int, float, complex, list, tuple, range)
+
+
+def _unary(name: str) -> _Unary:
+    def method(self: Array) -> Array:
+        result: Array = dispatch.functions()[name](self)
         return result
 
     return method
 
 
-class Array:
-    """An immutable array. Ops on it are recorded, and run when a value is needed."""
+def _binary(name: str, swapped: bool = False) -> _Binary:
+    def method(self: Array, other: Any) -> Any:
+        if not (isinstance(other, _OPERANDS) or hasattr(other, "__array__")):
+            return NotImplemented
+        function = dispatch.functions()[name]
+        return function(other, self) if swapped else function(self, other)
 
-    __slots__ = ("node",)
-    # Makes NumPy's operators defer to ours.
-    __array_ufunc__ = None
+    return method
+
+
+def _arithmetic(name: str) -> tuple[_Binary, _Binary, _Binary]:
+    """An operator, its reflection, and its form in place."""
+    forward = _binary(name)
+
+    def in_place(self: Array, other: Any) -> Array:
+        result = forward(self, other)
+        # Rank 0 stands for Python's numbers and NumPy's scalars, which `+=` does not change.
+        if result is NotImplemented or (not self.shape and self.alias is None):
+            return result
+        return assignment.store(self, result)
+
+    return forward, _binary(name, swapped=True), in_place
+
+
+def _method(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return dispatch.call(numpy_function, args, kwargs)
+
+    return method
+
+
+def _methods(*numpy_functions: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """The methods that take the same arguments as these functions."""
+    return map(_method, numpy_functions)
+
+
+class Array:
+    """
+    An array whose ops are recorded, and run when a value is needed.
+
+    Its `node` never changes. Assignment gives the array another node, and `alias` then finds the
+    arrays that NumPy would have changed along with it.
+    """
+
+    __slots__ = ("__weakref__", "_node", "alias")
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __init__(self, node: Node):
-        self.node = node
+        self._node = node
+        self.alias: Alias | None = None
+
+    @property
+    def node(self) -> Node:
+        if self.alias is not None and self.alias.overwritten is not None:
+            raise self.alias.stale_error()
+        return self._node
+
+    @node.setter
+    def node(self, node: Node) -> None:
+        self._node = node
+
+    def ignoring_writes(self) -> Array:
+        return Array(self._node)
 
     @property
     def shape(self) -> Shape:
-        return self.node.type.shape
+        return self._node.type.shape
 
     @property
     def dtype(self) -> DType:
-        return self.node.type.dtype
+        return self._node.type.dtype
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._node.type.shape)
 
     @property
     def size(self) -> int:
-        return self.node.type.size
+        return self._node.type.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._node.type.nbytes
 
     @property
     def device(self) -> str:
         """Where it was computed, or else where it is meant to be."""
-        return self.node.ran_on or device_name(self.node.device)
+        return self._node.ran_on or device_name(self._node.device)
 
     @property
     def is_evaluated(self) -> bool:
-        return self.node.buffer is not None
+        return self._node.buffer is not None
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Array:
+        if stream is not None:
+            raise TraceError("to_device takes no stream", where=caller())
+        return asarray(self, device=device)
+
+    # Values. These evaluate the array.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
-        return np.array(read(self.node), dtype, copy=copy)
+        try:
+            return np.array(read(self.node), dtype, copy=copy)
+        except TraceError as error:
+            if self._node.trace is not None and self._node.trace.is_open:
+                error.hint = (
+                    "a NumPy array cannot hold or be indexed by a traced value, so make it with "
+                    f"sb.asarray or sb.zeros; otherwise {error.hint}"
+                )
+            raise
 
     def tolist(self) -> Any:
         return read(self.node).tolist()
 
-    def item(self) -> Any:
+    def tobytes(self) -> bytes:
+        return read(self.node).tobytes()
+
+    def item(self, *index: Any) -> Any:
+        if index:
+            is_flat = len(index) == 1 and not isinstance(index[0], tuple)
+            return (self.ravel() if is_flat else self)[
+                index[0] if len(index) == 1 else index
+            ].item()
+        if self.size != 1:
+            raise TraceError(
+                f"a {self._node.type} is not a single value",
+                where=caller(),
+                hint="index it, reduce it with any or all, or choose with sb.where",
+            )
         return read(self.node).item()
 
+    def _real_item(self) -> Any:
+        if self.dtype in COMPLEX:
+            raise TraceError(f"a {self._node.type} is not a real number", where=caller())
+        return self.item()
+
     def __bool__(self) -> bool:
-        return bool(read(self.node))
+        return bool(self.item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._real_item())
 
     def __float__(self) -> float:
-        return float(self.item())
+        return float(self._real_item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype not in INTEGERS:
+            raise TraceError(f"a {self._node.type} is not an integer", where=caller())
+        return operator.index(self.item())
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(dispatch.functions()["any"](self == value))
+
+    def __repr__(self) -> str:
+        if self._node.trace is not None:
+            return f"Array(traced {self._node.type})"
+        return "Array" + repr(read(self.node)).removeprefix("array")
+
+    def __str__(self) -> str:
+        return repr(self) if self._node.trace is not None else str(read(self.node))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (np.asarray(self), self.node.device)
+
+    # Elements.
 
     def __len__(self) -> int:
         if not self.shape:
@@ -89,53 +220,186 @@ class Array:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Array:
-        return views.index(self, key)
+        return indexing.get_item(self, key)
 
-    def __repr__(self) -> str:
-        if self.node.trace is not None:
-            return f"Array(traced {self.node.type})"
-        return "Array" + repr(read(self.node)).removeprefix("array")
+    def __setitem__(self, key: Any, value: Any) -> None:
+        assignment.set_item(self, key, value)
 
-    def astype(self, dtype: Any) -> Array:
-        return elementwise.astype(self, dtype)
+    @property
+    def at(self) -> assignment.At:
+        """`x.at[key].set(v)` and `x.at[key].add(v)` give new arrays."""
+        return assignment.At(self)
 
-    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swapped=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swapped=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swapped=True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", swapped=True)
-    __and__ = __rand__ = _operator("bitwise_and")
-    __or__ = __ror__ = _operator("bitwise_or")
-    __xor__ = __rxor__ = _operator("bitwise_xor")
-    __lt__, __gt__ = _operator("less"), _operator("less", swapped=True)
-    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", swapped=True)
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
-    __neg__, __abs__ = _operator("negative"), _operator("abs")
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        assignment.store(self, dispatch.call(np.sort, (self, operator.index(axis)), options))
+
+    def copy(self, order: str = "C") -> Array:
+        return creation.copy(self, order)
+
+    def __copy__(self) -> Array:
+        return Array(self.node)
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return Array(self.node)
+
+    def astype(self, dtype: Any, *, copy: bool = True, device: Any = None) -> Array:
+        if not copy and as_dtype(dtype) == self.dtype and device is None:
+            return self
+        return asarray(promotion.astype(Array(self.node), dtype), device=device)
+
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes as another dtype."""
+        dtype = self.dtype if dtype is None else dtype
+        return views.tie(asarray(dispatch.functions()["bitcast"](self, dtype)), self)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def ravel(self, order: str = "C") -> Array:
+        return manipulation.ravel(self, order)
+
+    def flatten(self, order: str = "C") -> Array:
+        return manipulation.reshape(self, -1, order, copy=True)
+
+    def transpose(self, *axes: Any) -> Array:
+        return manipulation.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return dispatch.call(np.clip, (self, min, max, out), {})
+
+    @property
+    def T(self) -> Array:
+        return manipulation.permute_dims(self)
+
+    @property
+    def mT(self) -> Array:
+        return manipulation.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        return views.tie(asarray(dispatch.functions()["real"](self)), self)
+
+    @property
+    def imag(self) -> Array:
+        return views.tie(asarray(dispatch.functions()["imag"](self)), self)
+
+    all, any, argmax, argmin = _methods(np.all, np.any, np.argmax, np.argmin)
+    max, min, mean, prod, sum = _methods(np.max, np.min, np.mean, np.prod, np.sum)
+    std, var, cumsum, cumprod = _methods(np.std, np.var, np.cumsum, np.cumprod)
+    argsort, nonzero, searchsorted = _methods(np.argsort, np.nonzero, np.searchsorted)
+    diagonal, squeeze, swapaxes = _methods(np.diagonal, np.squeeze, np.swapaxes)
+    dot, trace, round, repeat, take = _methods(np.dot, np.trace, np.round, np.repeat, np.take)
+    conj = conjugate = _unary("conj")
+
+    # Operators.
+
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("less", swapped=True), _binary("less_equal", swapped=True)
+    __eq__: _Binary = _binary("equal")  # type: ignore[assignment]
+    __ne__: _Binary = _binary("not_equal")  # type: ignore[assignment]
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
+
+    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Array, Array]:
+        return other // self, other % self
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._real_item()) if ndigits is None else self.round(ndigits)
+
+    # Protocols of other libraries.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return dispatch.array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(
+        self, function: Any, types: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        return dispatch.array_function(function, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None:
+            one_of(api_version, inspection.API_VERSIONS, "api_version")
+        return sys.modules["samebits"]
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """The host, where every exported copy lies."""
+        return dlpack.HOST
 
 
 def as_dtype(dtype: Any) -> DType:
+    if isinstance(dtype, np.dtype) and dtype in ALL:
+        return dtype
     try:
         found: DType = np.dtype(dtype).newbyteorder("=")
-    except TypeError:
+    except (TypeError, ValueError):
         raise TraceError(f"{dtype!r} is not a dtype", where=caller()) from None
     if found not in ALL:
         raise TraceError(f"arrays of {found} are not supported", where=caller())
     return found
 
 
-def asarray(value: Any, dtype: Any = None, device: str | None = None) -> Array:
-    """An array with a copy of `value`. With a `device`, work on it runs there."""
-    if device is not None and (device := device_name(device)) != "auto":
-        open_device(device)
+def asarray(
+    value: Any, /, dtype: Any = None, device: Any = None, *, copy: bool | None = None
+) -> Array:
+    """
+    An array with a copy of `value`. With a `device`, work on it runs there.
+
+    Copying an `Array` costs nothing. `copy=False` gives that very array, or raises.
+    """
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    if device is not None:
+        device = as_device(device)
+    if copy is False:
+        if not isinstance(value, Array) or (dtype is not None and dtype != value.dtype):
+            raise TraceError("cannot make this array without a copy", where=caller())
+        if device in (None, value.device):
+            return value
+        raise TraceError(f"cannot move the array to {device} without a copy", where=caller())
     if not isinstance(value, Array):
-        try:
-            data = np.asarray(value, None if dtype is None else as_dtype(dtype))
-        except (ValueError, TypeError, OverflowError) as error:
-            raise TraceError(f"cannot make an array: {error}", where=caller()) from None
-        return Array(leaf(data.astype(as_dtype(data.dtype), copy=False), device))
-    if device is not None and device != value.node.device and value.node.trace is None:
-        value = Array(Node(value.node.type, device, buffer_of(value.node)))
-    return value if dtype is None else value.astype(dtype)  # type: ignore[no-any-return]
+        return conversion.from_host(value, dtype, device)
+    node = value.node
+    if device is not None and device != node.device and node.trace is None:
+        node = Node(node.type, device, buffer_of(node))
+    return Array(node) if dtype is None else promotion.astype(Array(node), dtype)
+
+
+def _unpickled(data: Data, device: str | None) -> Array:
+    """Pickles name this function. One from a device that is absent here gets the default."""
+    try:
+        return asarray(data, device=device)
+    except UnavailableError:
+        return asarray(data)
 
 
 def eval(*arrays: Any) -> None:
@@ -155,4 +419,15 @@ def digest(value: Any) -> str:
 
 
 # These are written in terms of Array, so they can only load now.
-from samebits.frontend.numpy import elementwise, views  # noqa: E402
+from samebits.frontend.numpy import (  # noqa: E402
+    assignment,
+    conversion,
+    creation,
+    dispatch,
+    dlpack,
+    indexing,
+    inspection,
+    manipulation,
+    promotion,
+    views,
+)

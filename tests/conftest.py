@@ -34,3 +34,9 @@ def any_device(request):
 @pytest.fixture(params=["q30", "c64", "c128"])
 def format(request):
     return request.param
+
+
+@pytest.fixture
+def on_interpreter(monkeypatch):
+    """Work that names no device compiles nothing."""
+    monkeypatch.setenv("SAMEBITS_DEVICE", "interpreter")

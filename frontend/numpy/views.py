@@ -1,14 +1,15 @@
-"""Ops that only move elements."""
+"""Records the ops that only move elements. These helpers check little, and are not public."""
 
-import operator
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
-from samebits.frontend.array import Array
-from samebits.frontend.graph import caller, record
+from samebits.frontend.array import Array, asarray
+from samebits.frontend.graph import record
+from samebits.frontend.numpy.aliases import Alias, Window
 from samebits.ir import ops
-from samebits.ir.errors import BoundsError, TraceError
-from samebits.ir.types import DType, Shape, c_strides, spell
+from samebits.ir.types import I64, DType, Shape, c_strides, spell
 
 
 def view(x: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Array:
@@ -32,23 +33,32 @@ def update(x: Array, values: Array, strides: Shape, offset: int) -> Array:
     return Array(record(ops.UPDATE, x.node, values.node, strides=strides, offset=offset))
 
 
-def index(x: Array, key: Any) -> Array:
-    """Integers and slices, one for each leading axis."""
-    keys = key if isinstance(key, tuple) else (key,)
-    if len(keys) > x.ndim:
-        raise BoundsError(f"{len(keys)} indices are too many for a {x.node.type}", where=caller())
-    keys += (slice(None),) * (x.ndim - len(keys))
-    shape, strides, offset = [], [], 0
-    for part, extent, stride in zip(keys, x.shape, c_strides(x.shape)):
-        try:
-            chosen = range(extent)[part if isinstance(part, slice) else operator.index(part)]
-        except IndexError:
-            message = f"index {part} is out of range for an axis of size {extent}"
-            raise BoundsError(message, where=caller()) from None
-        except TypeError:
-            raise TraceError(f"{part!r} is not an integer or a slice", where=caller()) from None
-        if isinstance(chosen, range):
-            shape.append(len(chosen))
-            strides.append(chosen.step * stride)
-        offset += stride * (chosen.start if isinstance(chosen, range) else chosen)
-    return view(x, shape, strides, offset)
+def reshaped(x: Array, shape: Shape) -> Array:
+    return x if x.shape == shape else view(x, shape, c_strides(shape))
+
+
+def iota(*shape: int, device: str | None = None) -> Array:
+    """0, 1, 2, ... in C order, as int64."""
+    node = record(ops.IOTA, shape=shape, dtype=I64)
+    node.device = device
+    return Array(node)
+
+
+def operand(x: Any) -> Array:
+    """Like `asarray`, but an `Array` stays the same object, so that views can be tied to it."""
+    return x if isinstance(x, Array) else asarray(x)
+
+
+def tie(result: Array, base: Array, window: Window | None = None) -> Array:
+    """Notes that NumPy would make `result` a view of `base`."""
+    if base.alias is None:
+        base.alias = Alias()
+    result.alias = Alias(base.alias, window)
+    return result
+
+
+def shared(x: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Array:
+    """A view that is a view in NumPy too."""
+    window = Window(tuple(shape), tuple(strides), offset)
+    is_whole = window.shape == x.shape and window.strides == c_strides(x.shape) and not offset
+    return tie(Array(x.node) if is_whole and not x.node.weak else view(x, *window), x, window)

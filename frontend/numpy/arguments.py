@@ -1,0 +1,65 @@
+"""Reads the arguments that must be known while tracing: integers, shapes, axes and devices."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from samebits.frontend.graph import caller
+from samebits.ir.errors import BoundsError, Error, TraceError
+from samebits.ir.types import Shape
+from samebits.runtime.devices import AUTO, device_name, open_device
+
+
+def as_int(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except Error:
+        raise
+    except TypeError:
+        raise TraceError(f"{what} must be an integer, got {value!r}", where=caller()) from None
+
+
+def as_ints(value: Any, what: str) -> tuple[int, ...]:
+    """One integer, or a sequence of them."""
+    if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0:
+        return tuple([item if type(item) is int else as_int(item, what) for item in value])
+    return (as_int(value, what),)
+
+
+def as_shape(value: Any) -> Shape:
+    shape = as_ints(value, "a size")
+    if shape and min(shape) < 0:
+        raise TraceError(f"the shape {shape} has a negative size", where=caller())
+    return shape
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    number = as_int(axis, "an axis")
+    if not -ndim <= number < ndim:
+        raise BoundsError(f"axis {number} is out of range for rank {ndim}", where=caller())
+    return number % ndim
+
+
+def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """Distinct axes, in the order given."""
+    found = tuple([as_axis(axis, ndim) for axis in as_ints(axes, "an axis")])
+    if len(set(found)) < len(found):
+        raise TraceError(f"an axis is repeated in {axes}", where=caller())
+    return found
+
+
+def as_device(device: Any) -> str | None:
+    """The usual spelling of a device that is present."""
+    if device is None:
+        return None
+    name = device_name(device)
+    if name != AUTO:
+        open_device(name)
+    return name
+
+
+def one_of(value: Any, choices: Sequence[str], what: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        known = ", ".join(map(repr, choices))
+        raise TraceError(f"{what} must be one of {known}, got {value!r}", where=caller())
+    return value

@@ -1,0 +1,189 @@
+"""Answers NumPy's own functions, such as `np.sum(x)`, with ours."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samebits.frontend import trees
+from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.graph import caller
+from samebits.frontend.numpy import assignment, views
+from samebits.ir.errors import TraceError, UnsupportedError
+
+# These compare, print or save an array, and compute no numbers. NumPy may run them on values.
+_READERS = frozenset(
+    "allclose array2string array_equal array_equiv array_repr array_str isclose may_share_memory "
+    "save savetxt savez savez_compressed shares_memory".split()
+)
+_DTYPE_QUERIES = frozenset({"common_type", "iscomplexobj", "isrealobj"})
+_SAME_IN_LINALG = frozenset({"matmul", "matrix_transpose", "tensordot", "vecdot"})
+_UFUNC_METHODS = {
+    ("add", "reduce"): "sum",
+    ("multiply", "reduce"): "prod",
+    ("maximum", "reduce"): "max",
+    ("minimum", "reduce"): "min",
+    ("logical_and", "reduce"): "all",
+    ("logical_or", "reduce"): "any",
+    ("add", "accumulate"): "cumsum",
+    ("multiply", "accumulate"): "cumprod",
+}
+# Settings that ask for nothing, whether or not NumPy's signature shows them as defaults.
+_IDLE = {"where": True, "casting": "same_kind", "order": "K", "subok": True, "dtype": None}
+
+
+class MissingError(UnsupportedError, TraceError):
+    """NumPy has the function or the argument, and samebits does not."""
+
+
+def _missing(what: str) -> MissingError:
+    return MissingError(
+        f"samebits does not have {what}",
+        where=caller(),
+        hint="outside compiled code, give NumPy np.asarray(x); its bits may vary by machine",
+    )
+
+
+@cache
+def functions() -> dict[str, Callable[..., Any]]:
+    """The public functions, by name."""
+    package = importlib.import_module("samebits.frontend.numpy")
+    names = [info.name for info in pkgutil.iter_modules(package.__path__) if info.name != "random"]
+    modules = [importlib.import_module(f"{package.__name__}.{name}") for name in names]
+    return {name: getattr(m, name) for m in modules for name in getattr(m, "__all__", ())}
+
+
+class _Parameters(NamedTuple):
+    positional: tuple[str, ...]
+    keywords: frozenset[str]
+    defaults: dict[str, Any]
+    is_variadic: bool
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> _Parameters:
+    try:
+        found = inspect.signature(function).parameters.values()
+    except ValueError:
+        # Before NumPy 2.4, its functions in C have no signature.
+        return _Parameters((), frozenset(), {}, True)
+    return _Parameters(
+        tuple(p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)),
+        frozenset(p.name for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)),
+        {p.name: p.default for p in found if p.default is not p.empty},
+        any(p.kind == p.VAR_POSITIONAL for p in found),
+    )
+
+
+def _is_idle(name: str, value: Any, defaults: dict[str, Any]) -> bool:
+    candidates = [table[name] for table in (defaults, _IDLE) if name in table]
+    return any(value is idle or (type(value) is str and value == idle) for idle in candidates)
+
+
+def _keywords(
+    label: str, function: Callable[..., Any], given: dict[str, Any], defaults: dict[str, Any]
+) -> dict[str, Any]:
+    """Those of the `given` keywords that `function` takes. The others must ask for nothing."""
+    taken = _parameters(function).keywords
+    for name, value in given.items():
+        if name not in taken and not _is_idle(name, value, defaults):
+            raise _missing(f"the argument {name}= of {label}")
+    return {name: value for name, value in given.items() if name in taken}
+
+
+def _deliver(label: str, result: Any, out: Any) -> Any:
+    if out is None:
+        return result
+    if isinstance(out, Array):
+        return assignment.store(out, result)
+    if not isinstance(out, np.ndarray):
+        raise TraceError(f"out= must be an array, got {out!r}", where=caller())
+    if result.node.trace is not None:
+        raise TraceError(
+            f"{label} cannot write a traced value into a NumPy array",
+            where=caller(),
+            hint="write a = a + x for a += x, or make the array with sb.zeros or sb.asarray",
+        )
+    target = views.broadcast(views.constant(0, as_dtype(out.dtype)), out.shape)
+    out[...] = np.asarray(assignment.store(target, result))
+    return out
+
+
+def call(numpy_function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls our function of the same name, with arguments that are in NumPy's order and names."""
+    label = f"np.{numpy_function.__name__}"
+    if (function := functions().get(numpy_function.__name__)) is None:
+        raise _missing(label)
+    theirs, ours = _parameters(numpy_function), _parameters(function)
+    given, args = dict(kwargs), list(args)
+    if not theirs.is_variadic:
+        if len(args) > len(theirs.positional) or given.keys() & theirs.positional[: len(args)]:
+            raise TraceError(f"{label} got too many arguments", where=caller())
+        given.update(zip(theirs.positional, args))
+        args = []
+        # A leading argument goes by position, unless we have it elsewhere or another in its place.
+        for their_name, our_name in zip(theirs.positional, ours.positional):
+            is_other = their_name in ours.keywords or our_name in theirs.positional
+            if their_name not in given or their_name == "out":
+                break
+            if their_name != our_name and is_other and their_name in theirs.defaults:
+                break
+            args.append(given.pop(their_name))
+        if ours.is_variadic:
+            args += [given.pop(name) for name in theirs.positional if name in given]
+    out = given.pop("out", None)
+    result = function(*args, **_keywords(label, function, given, theirs.defaults))
+    return _deliver(label, result, out)
+
+
+def _on_host(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Array) else value
+
+
+def array_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    name, module = function.__name__, function.__module__
+    if module != "numpy" and not (module == "numpy.linalg" and name in _SAME_IN_LINALG):
+        raise _missing(f"{module.replace('numpy', 'np', 1)}.{name}")
+    if name in _DTYPE_QUERIES:
+        return function(*(np.empty(0, asarray(x).dtype) for x in (*args, *kwargs.values())))
+    if name in _READERS:
+        leaves, structure = trees.flatten((args, kwargs))
+        is_traced = any(isinstance(x, Array) and x.node.trace is not None for x in leaves)
+        if not (is_traced and name in functions()):
+            args, kwargs = trees.unflatten(structure, map(_on_host, leaves))
+            return function(*args, **kwargs)
+    return call(function, args, kwargs)
+
+
+def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    label = f"np.{name}" if method == "__call__" else f"np.{name}.{method}"
+    if getattr(np, name, None) is not ufunc:
+        raise _missing(f"the ufunc {name}, which is not NumPy's own")
+    if (name, method) == ("add", "at") and isinstance(inputs[0], Array):
+        assignment.store(inputs[0], inputs[0].at[inputs[1]].add(inputs[2]))
+        return None
+    is_elementwise = method in ("__call__", "outer")
+    function = functions().get(name if is_elementwise else _UFUNC_METHODS.get((name, method), ""))
+    if function is None:
+        raise _missing(label)
+    outs, dtype = given.pop("out", (None,) * ufunc.nout), None
+    if not is_elementwise:
+        given.setdefault("axis", 0)
+    elif (dtype := given.pop("dtype", None)) is not None:
+        inputs = [asarray(x, dtype) for x in inputs]
+    if method == "outer":
+        first, second = map(asarray, inputs)
+        inputs = views.reshaped(first, first.shape + (1,) * second.ndim), second
+    result = function(*inputs, **_keywords(label, function, given, {}))
+    if ufunc.nout > 1:
+        return tuple(_deliver(label, item, out) for item, out in zip(result, outs))
+    if dtype is not None and (result.dtype != as_dtype(dtype) or result.dtype == bool):
+        raise _missing(f"{label} with dtype={as_dtype(dtype)}")
+    return _deliver(label, result, outs[0])
