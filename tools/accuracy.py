@@ -1,28 +1,32 @@
 """
-Measures the functions that are not correctly rounded: `python -m tools.accuracy [NAME ...]`.
+Measures the functions that are not correctly rounded: `python -m tools.accuracy`.
 
 It prints the worst error that it finds against mpmath, in units in the last place.
 """
 
 import argparse
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import mpmath as mp
 import numpy as np
 
-from samebits.ir.types import F32, F64, Data, DType, unsigned_like
+from samebits.ir.reference.scalars import join
+from samebits.ir.types import C64, C128, F32, F64, Data, DType, part_of, unsigned_like
 from samebits.ir.value import evaluate
 
 CORRECTLY_ROUNDED = tuple("exp exp2 expm1 log log2 log10 log1p sin cos tan tanh".split())
 BINARY = ("pow", "atan2", "hypot", "logaddexp")
 OTHERS = (*"asin acos atan sinh cosh asinh acosh atanh erf cbrt".split(), *BINARY)
 REAL = (*CORRECTLY_ROUNDED, *OTHERS)
+COMPLEX = (*CORRECTLY_ROUNDED, *"sqrt asin acos atan sinh cosh asinh acosh atanh abs pow".split())
 
 _REFERENCES: dict[str, Callable[..., mp.mpf]] = {
     "exp2": lambda x: mp.power(2, x),
     "log2": lambda x: mp.log(x) / mp.ln2,
     "pow": mp.power,
+    "abs": abs,
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "logaddexp": lambda x, y: max(x, y) + mp.log1p(mp.exp(max(-abs(x - y), -2000))),
 }
@@ -111,6 +115,7 @@ def _binary_inputs(name: str, draw: Sampler) -> list[tuple[Data, Data]]:
         (x, x * draw.uniform(-1, 1)),
         (draw.uniform(-3, 3), draw.uniform(-3, 3)),
         (draw.uniform(-800, 40), draw.small()),
+        (draw.uniform(-1, 0), draw.uniform(-2, 0)),
         (draw.subnormal(), draw.subnormal()),
     ]
 
@@ -123,6 +128,29 @@ def inputs(name: str, dtype: DType, count: int) -> list[Data]:
     with np.errstate(all="ignore"):
         x, y = (np.concatenate(side).astype(dtype) for side in zip(*_binary_inputs(name, draw)))
     return [x[np.isfinite(y)], y[np.isfinite(y)]]
+
+
+def complex_inputs(name: str, dtype: DType, count: int) -> list[Data]:
+    """Like `inputs`. No part is zero, as mpmath cannot tell the sides of a cut."""
+    draw = Sampler(part_of(dtype), count // 6)
+    if name == "pow":
+        return [join(draw.uniform(-3, 3), draw.uniform(-3, 3)) for _ in range(2)]
+    near_one, along_circle = draw.signed(1 + draw.small()), draw.uniform(-1, 1)
+    regions = [
+        join(draw.uniform(-3, 3), draw.uniform(-3, 3)),
+        join(draw.small(), draw.small()),
+        join(near_one, draw.small()),
+        join(draw.small(), near_one),
+        join(along_circle, draw.signed(np.sqrt(1 - along_circle * along_circle))),
+    ]
+    if name in ("exp", "expm1", "sinh", "cosh", "tanh", "sin", "cos", "tan"):
+        growth, angle = draw.uniform(-1, 1) * (draw.info.maxexp * 0.7), draw.anywhere()
+        regions.append(
+            join(angle, growth) if name in ("sin", "cos", "tan") else join(growth, angle)
+        )
+    elif name != "exp2":
+        regions.append(join(draw.anywhere(), draw.anywhere()))
+    return [np.concatenate(regions)]
 
 
 def ulps(result: float, exact: mp.mpf, dtype: DType, size: mp.mpf = 0) -> float:
@@ -145,20 +173,46 @@ def worst_error(name: str, args: Sequence[Data]) -> tuple[float, list[float]]:
         for result, *point in zip(*(x.tolist() for x in (evaluate(name, *args), *args))):
             exact = reference(name)(*map(mp.mpf, point))
             # The two terms of logaddexp can cancel, and then its error is that of the terms.
-            size = -4 * max(point) if name == "logaddexp" and max(point) > -2 else 0
+            size = abs(max(point)) if name == "logaddexp" else 0
             errors.append((measure(result, exact, size=size), point))
     return max(errors)
 
 
+def worst_complex_error(name: str, args: Sequence[Data]) -> tuple[float, list[complex]]:
+    """Like `worst_error`, for either part, in last places of the larger part."""
+    errors = []
+    for result, *point in zip(*(x.tolist() for x in (evaluate(name, *args), *args))):
+        # mpmath's inverse functions lose as many bits as the square of the argument has.
+        scale = max(abs(mp.frexp(part)[1]) for part in (point[0].real, point[0].imag))
+        with mp.workprec(200 + 2 * scale):
+            exact = mp.mpc(reference(name)(*map(mp.mpc, point)))
+            size = max(abs(exact.real), abs(exact.imag))
+            sides = ((result.real, exact.real), (result.imag, exact.imag))
+            errors.append((max(ulps(*side, part_of(args[0].dtype), size) for side in sides), point))
+    return max(errors, key=lambda error: error[0])
+
+
+def _measure(name: str, dtype: DType, count: int) -> str:
+    if dtype.kind == "c":
+        # mpmath is about ten times slower on these.
+        error, point = worst_complex_error(name, complex_inputs(name, dtype, count // 10))
+    else:
+        error, point = worst_error(name, inputs(name, dtype, count))
+    return f"{name:10}{dtype.name:11}{error:.5f} ulp at {', '.join(map(repr, point))}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", default=REAL)
+    parser.add_argument("--only", nargs="+", choices=sorted({*REAL, *COMPLEX}), metavar="NAME")
     parser.add_argument("--count", type=int, default=1_000_000, help="inputs for each function")
+    parser.add_argument("--jobs", type=int, default=1, help="functions to measure at once")
     options = parser.parse_args()
-    for name in options.names:
-        for dtype in (F64,) if name in CORRECTLY_ROUNDED else (F64, F32):
-            error, point = worst_error(name, inputs(name, dtype, options.count))
-            print(f"{name:10}{dtype}  {error:.5f} ulp at {', '.join(map(repr, point))}", flush=True)
+    cases = [(name, F64) for name in REAL] + [(name, F32) for name in OTHERS]
+    cases += [(name, dtype) for dtype in (C128, C64) for name in COMPLEX]
+    cases = [case for case in cases if options.only is None or case[0] in options.only]
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for line in pool.map(partial(_measure, count=options.count), *zip(*cases)):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

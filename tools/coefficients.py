@@ -189,7 +189,7 @@ FITS = (
         9,
         lambda r: r / 2**r,
     ),
-    _odd_tail("LOG_32", "2 atanh(t / 2)", _log_of_ratio, _LOG_LIMIT, 6),
+    _odd_tail("LOG_32", "2 atanh(t / 2)", _log_of_ratio, _LOG_LIMIT, 5),
     Fit("SIN_32", "sin(pi t) = t P(t^2)", _over_root(_sine_of_half_turns), (0, 0.2823), 8),
     Fit(
         "TAN_32",

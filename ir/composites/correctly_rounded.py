@@ -28,7 +28,31 @@ from samebits.ir.types import F32, F64, U64
 from samebits.ir.value import Value, fma, where
 
 # Inputs whose result lies too near the middle of two float32 for float64 to tell, and that result.
-_EXCEPTIONS: dict[str, dict[str, str]] = {}
+# The circular functions look at the input's magnitude.
+_EXCEPTIONS = {
+    "exp2": {"0x1.853a6ep-9": "0x1.00870ap+0", "-0x1.e7526ep-6": "0x1.f58d62p-1"},
+    "log": {
+        "0x1.827a74p-7": "-0x1.1c2b1ep+2",
+        "0x1.2f1fd6p+3": "0x1.1fcbcep+1",
+        "0x1.bacb4ap+25": "0x1.1e0696p+4",
+        "0x1.b121a6p+76": "0x1.a9a3f2p+5",
+        "0x1.6351d8p+95": "0x1.08b512p+6",
+    },
+    "log10": {"0x1.fddcf4p-98": "-0x1.d33a46p+4"},
+    "log1p": {
+        "-0x1.1d9188p-9": "-0x1.1de14ap-9",
+        "-0x1.1fffcap-17": "-0x1.20001ap-17",
+        "-0x1.7ffffap-21": "-0x1.800002p-21",
+        "0x1.800006p-21": "0x1.7ffffep-21",
+        "0x1.200036p-17": "0x1.1fffe6p-17",
+        "0x1.0f1fd6p+3": "0x1.1fcbcep+1",
+        "0x1.b121a6p+76": "0x1.a9a3f2p+5",
+        "0x1.6351d8p+95": "0x1.08b512p+6",
+    },
+    "sin": {"0x1.33333p+13": "-0x1.63f4bap-2"},
+    "cos": {"0x1.3170fp+63": "0x1.fe2976p-1"},
+    "tan": {"0x1.b0e75cp+59": "0x1.4d7fdap-2"},
+}
 
 _SHIFT = ROUNDER + BIAS
 
