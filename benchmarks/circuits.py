@@ -43,7 +43,7 @@ def best_times(runs: dict[Any, Callable[[], Any]], repeats: int) -> dict[Any, fl
 def on_cpu(name: str, column: int, gates: Gates, repeats: int) -> Iterator[bool]:
     circuit = to_circuit(gates, 24)
     ours = {fmt: partial(sb.simulate, circuit, fmt, "cpu") for fmt in CPU_BOUNDS}
-    theirs = {size: peers.qsim(gates, 24, size, processors()) for size in (2, 3, 4, 5)}
+    theirs = {size: peers.qsim(gates, 24, size, processors()) for size in (2, 3, 4)}
     first = {fmt: timed(run) for fmt, run in ours.items()}
     times = best_times({**ours, **theirs}, repeats)
     fusion = min(theirs, key=times.__getitem__)
