@@ -1,10 +1,12 @@
 """A few seeded programs on each device. `python -m tools.fuzz` runs as many as one likes."""
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.programs import check, programs
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_random_programs(any_device):
     @settings(
         max_examples=150 if any_device == "interpreter" else 12,

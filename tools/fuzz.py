@@ -12,8 +12,10 @@ import multiprocessing
 import sys
 import time
 import traceback
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from tests.programs import Program, check, programs
@@ -28,6 +30,7 @@ class Enough(BaseException):
 
 def run(device: str, first_seed: int, count: float, seconds: float) -> tuple[int, int]:
     """How many programs with at least one step ran, and how many of them failed."""
+    warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
     done = failed = 0
     deadline = time.monotonic() + seconds
 

@@ -71,7 +71,8 @@ class IreeBackend:
     def hints(self, target: Target) -> Hints:
         """A tile has 256 KB and a stage 16 KB. q30 computes in float64, so it is like c128."""
         lane_bits = (PROCESSORS[target.arch].vector_bytes // 4).bit_length() - 1
-        single, double = Tiling(15, 6, 11, lane_bits), Tiling(14, 5, 10, lane_bits)
+        # c64 does little arithmetic on each load, so it gains from longer contiguous runs.
+        single, double = Tiling(15, 6, 11, 6), Tiling(14, 5, 10, lane_bits)
         return Hints(reduce_block=2048, q30=double, c64=single, c128=double)
 
     def passes(self, target: Target) -> Sequence[ModulePass]:
