@@ -3,92 +3,268 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samebits.frontend import trees
-from samebits.frontend.array import Array, asarray
-from samebits.frontend.evaluate import buffer_of
-from samebits.frontend.graph import Node, Trace, in_order
-from samebits.ir.types import ArrayType
-from samebits.runtime.devices import device_name
+from samebits.frontend.arguments import NUMBERS, Arguments, Parameters, as_operand
+from samebits.frontend.array import Array
+from samebits.frontend.evaluate import buffer_of, evaluate
+from samebits.frontend.graph import GRAPH_LOCK, Node, caller, joint_device
+from samebits.frontend.segments import is_only_holder
+from samebits.frontend.tracing import ENTERED, Traced, inline, trace_call
+from samebits.ir.errors import TraceError
+from samebits.ir.types import ALL, ArrayType
+from samebits.runtime import host, settings
+from samebits.runtime.device import Buffer, Device
+from samebits.runtime.devices import device_name, open_device
+from samebits.runtime.locks import Lock
 
 if TYPE_CHECKING:
-    from xdsl.dialects.builtin import ModuleOp
-
     from samebits.passes.pipeline import Pipeline
     from samebits.runtime.lowering import Lowered
     from samebits.runtime.runner import Runner
 
+_REMEMBERED_SIGNATURES = 4096
 
-@dataclass(frozen=True)
-class _Traced:
-    """The module takes the function's arguments, and then the arrays that it `captured`."""
 
-    module: ModuleOp
-    captured: list[Node]
-    result_types: list[ArrayType]
-    result_structure: Hashable
+class _Program:
+    """A trace, ready to run. Its results ask for `device`."""
+
+    __slots__ = ("captured", "device", "is_fresh", "is_single", "owner", "runner", "traced")
+
+    def __init__(self, traced: Traced, runner: Runner, device: str | None):
+        self.traced = traced
+        self.runner = runner
+        self.device = device
+        self.is_fresh = traced.watch.holds
+        self.is_single = traced.structure is None and type(traced.outline[0]) is ArrayType
+        self.captured = [buffer_of(node) for node in traced.captured]
+        # A method's instance, or a weak reference to it. Either way its id is not used again.
+        self.owner: Any = None
+
+    def results(self, buffers: Sequence[Buffer], ran_on: Device) -> Any:
+        remaining, leaves = iter(buffers), []
+        for item in self.traced.outline:
+            if type(item) is ArrayType:
+                node = Node(item, self.device, next(remaining))
+                node.ran_on = ran_on.name
+                item = Array(node)
+            leaves.append(item)
+        return leaves[0] if self.is_single else trees.unflatten(self.traced.structure, iter(leaves))
+
+
+def _copy(buffer: Buffer) -> Buffer:
+    if buffer.space == host.SPACE:
+        return host.copy_of(buffer.read())
+    return open_device(buffer.space).duplicate(buffer)
 
 
 class Compiled:
     """A compiled function. See `compile`."""
 
-    def __init__(self, function: Callable[..., Any], device: str | None, pipeline: Pipeline | None):
-        functools.update_wrapper(self, function)
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Parameters,
+        device: str | None,
+        pipeline: Pipeline | None,
+    ):
+        functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._parameters = parameters
         self._device = device
         self._pipeline = pipeline
-        self._programs: dict[Hashable, tuple[_Traced, Runner]] = {}
+        self._programs: dict[Hashable, _Program] = {}
+        self._lock = Lock()
 
-    def _trace(self, structure: Hashable, types: list[ArrayType]) -> _Traced:
-        from samebits.frontend.modules import to_module
+    def __get__(self, instance: Any, kind: type | None = None) -> Any:
+        return self if instance is None else _Bound(self, instance)
 
-        trace = Trace(getattr(self._function, "__name__", "a compiled function"))
-        placeholders = [Node(array) for array in types]
-        for placeholder in placeholders:
-            placeholder.trace = trace
-        args, kwargs = trees.unflatten(structure, map(Array, placeholders))
-        try:
-            leaves, result_structure = trees.flatten(self._function(*args, **kwargs))
-            results = [asarray(result).node for result in leaves]
-        finally:
-            trace.is_open = False
-        order = in_order(results)
-        captured = [node for node in order if node.buffer is not None]
-        module = to_module([*placeholders, *captured], order, results)
-        return _Traced(module, captured, [node.type for node in results], result_structure)
+    def __reduce__(self) -> str:
+        """Pickled and copied by name, as a function is."""
+        return str(getattr(self, "__qualname__", "compiled"))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs))
-        nodes = [asarray(value).node for value in leaves]
-        if any(node.trace is not None for node in nodes):
-            return self._function(*args, **kwargs)
-        asked = self._device or next((node.device for node in nodes if node.device), None)
-        types = [node.type for node in nodes]
-        key = (device_name(asked), structure, *types)
-        if key not in self._programs:
-            from samebits.runtime.runner import Runner
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or not self._parameters.are_all_traced or ENTERED.get():
+            return self._call(self._parameters.sort(args, kwargs, is_bound=False))
+        # The common case in short: arrays and numbers by position, in a call that was seen before.
+        if described := self._describe(args, None):
+            key, buffers = described
+            program = self._programs.get(key)
+            if program is not None and program.is_fresh():
+                return program.results(*program.runner(buffers + program.captured))
+        return self._call(self._parameters.sort(args, kwargs, is_bound=False))
 
-            traced = self._trace(structure, types)
-            self._programs[key] = traced, Runner(traced.module, device_name(asked), self._pipeline)
-        traced, runner = self._programs[key]
-        buffers, device = runner([buffer_of(node) for node in (*nodes, *traced.captured)])
-        results = [
-            Node(array, asked, buffer) for array, buffer in zip(traced.result_types, buffers)
-        ]
-        for result in results:
-            result.ran_on = device.name
-        return trees.unflatten(traced.result_structure, map(Array, results))
+    def _describe(self, leaves: Iterable[Any], rest: Hashable) -> tuple[Any, list[Buffer]] | None:
+        """
+        The signature, which ends with the device that was asked for, and the leaves' buffers.
 
-    def lower(self, *args: Any, target: str = "cpu", **kwargs: Any) -> Lowered:
+        None unless every leaf is an evaluated array or a number.
+        """
+        key: list[Any] = [rest]
+        buffers: list[Buffer] = []
+        device = self._device
+        for value in leaves:
+            kind = type(value)
+            if kind is Array:
+                node = value.node
+                if node.buffer is None:
+                    return None
+                key.append(node.type)
+                buffers.append(node.buffer)
+                if node.device is not None and self._device is None:
+                    device = joint_device(device, node.device)
+            elif kind is np.ndarray and value.dtype in ALL:
+                key.append((value.shape, value.dtype))
+                buffers.append(host.borrow(value))
+            elif kind in NUMBERS:
+                data = as_operand(value)
+                key.append((kind, data.dtype))
+                buffers.append(host.from_bytes(data.tobytes()))
+            else:
+                return None
+        key += device or settings.default_device(), device
+        return tuple(key), buffers
+
+    def _program(self, key: Any, call: Arguments) -> _Program:
+        if (program := self._programs.get(key)) and program.is_fresh():
+            return program
+        with self._lock():
+            earlier = self._programs.get(key)
+            if earlier is not None and earlier is not program and earlier.is_fresh():
+                return earlier
+            traced = trace_call(self._function, call)
+            evaluate(traced.captured)
+            device = key[-1] or traced.device
+            # If only captured arrays have changed, the compiled code still serves.
+            if earlier and (earlier.traced.listing, earlier.device) == (traced.listing, device):
+                runner = earlier.runner
+            else:
+                from samebits.frontend.modules import to_module
+                from samebits.runtime.runner import Runner
+
+                module = to_module(traced.listing)
+                runner = Runner(module, device_name(device), self._pipeline, call.donated)
+            program = _Program(traced, runner, device)
+            self._remember(key, program, call)
+            return program
+
+    def _remember(self, key: Hashable, program: _Program, call: Arguments) -> None:
+        programs = self._programs
+        if call.is_method:
+            try:
+                program.owner = weakref.ref(call.owner, lambda _: programs.pop(key, None))
+            except TypeError:
+                program.owner = call.owner
+        programs[key] = program
+        if len(programs) > _REMEMBERED_SIGNATURES:
+            programs.pop(list(programs)[0], None)
+
+    def _call(self, call: Arguments) -> Any:
+        if ENTERED.get() or _has_tracer(call.leaves):
+            return inline(self._function, call)
+        call.leaves = [value if type(value) in NUMBERS else _ready(value) for value in call.leaves]
+        _evaluate(call.leaves)
+        # This must come before anything here refers to their nodes or buffers.
+        spare = [number for number in call.donated if _is_spare(call.leaves, number)]
+        described = self._describe(call.leaves, call.key)
+        assert described is not None
+        key, buffers = described
+        program = self._program(key, call)
+        if not call.donated:
+            return program.results(*program.runner(buffers + program.captured))
+
+        # The trace may have captured one of them just now.
+        spare = [number for number in spare if buffers[number] not in program.captured]
+        for number in set(call.donated).difference(spare):
+            if isinstance(call.leaves[number], Array) or not buffers[number].is_ours:
+                buffers[number] = _copy(buffers[number])
+        give_up = functools.partial(self._give_up, [call.leaves[number] for number in spare])
+        outcome = program.runner(buffers + program.captured, give_up)
+        give_up()
+        return program.results(*outcome)
+
+    def _give_up(self, arrays: list[Array]) -> None:
+        with GRAPH_LOCK():
+            while arrays:
+                name = getattr(self._function, "__name__", "a compiled function")
+                hint = "use the function's result, or leave the argument out of donate="
+                error = TraceError(f"this array was donated to {name}", where=caller(), hint=hint)
+                arrays.pop().node.settle(None, error)
+
+    def lower(self, /, *args: Any, target: str = "cpu", **kwargs: Any) -> Lowered:
         """Every stage of the compiler for these arguments. It needs no device."""
+        return self._lower(self._parameters.sort(args, kwargs, is_bound=False), target)
+
+    def _lower(self, call: Arguments, target: str) -> Lowered:
+        from samebits.frontend.modules import to_module
         from samebits.runtime.lowering import inspect
 
-        leaves, structure = trees.flatten((args, kwargs))
-        traced = self._trace(structure, [asarray(value).node.type for value in leaves])
-        return inspect(traced.module, target, self._pipeline)
+        module = to_module(trace_call(self._function, call).listing)
+        return inspect(module, target, self._pipeline, call.donated)
+
+
+def _has_tracer(leaves: Sequence[Any]) -> bool:
+    traces = [value.node.trace for value in leaves if isinstance(value, Array)]
+    return any(trace is not None and trace.is_open for trace in traces)
+
+
+def _ready(value: Any) -> Any:
+    operand = as_operand(value)
+    return (
+        Array(operand.node)
+        if isinstance(operand, Array) and type(operand) is not Array
+        else operand
+    )
+
+
+def _evaluate(leaves: Sequence[Any]) -> None:
+    lazy = [value.node for value in leaves if type(value) is Array and value.node.buffer is None]
+    if lazy:
+        evaluate(lazy)
+        for node in lazy:
+            buffer_of(node)
+
+
+def _is_spare(leaves: Sequence[Any], number: int) -> bool:
+    """Whether overwriting an argument would change no array but that one."""
+    array = leaves[number]
+    is_alone = type(array) is Array and sum(value is array for value in leaves) == 1
+    return is_alone and is_only_holder(array)
+
+
+class _Bound:
+    """A compiled method of one instance."""
+
+    __slots__ = ("__func__", "__self__")
+
+    def __init__(self, compiled: Compiled, instance: Any):
+        self.__func__ = compiled
+        self.__self__ = instance
+
+    @property
+    def __wrapped__(self) -> MethodType:
+        return MethodType(self.__func__._function, self.__self__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__name__)
+
+    def _sort(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        return self.__func__._parameters.sort((self.__self__, *args), kwargs, is_bound=True)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__._call(self._sort(args, kwargs))
+
+    def lower(self, /, *args: Any, target: str = "cpu", **kwargs: Any) -> Lowered:
+        return self.__func__._lower(self._sort(args, kwargs), target)
 
 
 def compile(
@@ -96,11 +272,27 @@ def compile(
     *,
     device: str | None = None,
     pipeline: Pipeline | None = None,
+    static: str | Iterable[str] = (),
+    donate: str | Iterable[str] = (),
 ) -> Any:
-    """Compiles a function of arrays, scalars, and tuples, lists and dicts of them."""
+    """
+    Compiles a function of arrays, scalars, and tuples, lists and dicts of them.
+
+    The arguments named in `static` reach it as they are, and each value gets a trace of its own.
+    Those in `donate` may be overwritten, and must not be used again.
+
+    >>> compile(lambda x, n: x[:n] * 2, static="n")(np.arange(5), 3).tolist()
+    [0, 2, 4]
+    """
     if function is None:
-        return functools.partial(compile, device=device, pipeline=pipeline)
-    return Compiled(function, None if device is None else device_name(device), pipeline)
+        return functools.partial(
+            compile, device=device, pipeline=pipeline, static=static, donate=donate
+        )
+    if not callable(function):
+        hint = "give options by keyword, as in @compile(device=...)"
+        raise TraceError(f"compile takes a function, got {function!r}", where=caller(), hint=hint)
+    device = None if device is None else device_name(device)
+    return Compiled(function, Parameters(function, static, donate), device, pipeline)
 
 
 def default_pipeline() -> Pipeline:

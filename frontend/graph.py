@@ -6,53 +6,79 @@ Lazy evaluation and `compile` build the same graph; `compile` starts it from pla
 
 from __future__ import annotations
 
+import itertools
 import sys
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from samebits.frontend.strides import Layout, compose
 from samebits.ir.errors import Error, Place, TraceError
-from samebits.ir.ops import OpDef
+from samebits.ir.ops import CONSTANT, MAP, VIEW, OpDef
 from samebits.ir.types import ArrayType
 from samebits.runtime.device import Buffer
+from samebits.runtime.devices import AUTO
+from samebits.runtime.locks import Lock
 
-_NOT_THE_USER = ("samebits", "numpy")
+if TYPE_CHECKING:
+    from threading import RLock
+
+Params: TypeAlias = tuple[tuple[str, Any], ...]
+
+# Held to walk the graph, and to give a node its value.
+GRAPH_LOCK = Lock()
+_next_serial = itertools.count().__next__
+_TYPE = attrgetter("type")
+_SERIAL = attrgetter("serial")
+
+
+@cache
+def _is_ours(module: str | None) -> bool:
+    return str(module).partition(".")[0] in ("samebits", "numpy")
 
 
 def caller() -> Place:
     """The innermost line of the user's own code."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USER:
-        frame = frame.f_back
-    return Place(frame.f_code.co_filename, frame.f_lineno or 0)
+    while _is_ours(frame.f_globals.get("__name__")) and (outer := frame.f_back):
+        frame = outer
+    # Place's own constructor takes twice as long, and every op comes through here.
+    return tuple.__new__(Place, (frame.f_code.co_filename, frame.f_lineno or 0, 0, None))
 
 
 class Trace:
-    """One run of a function on placeholders."""
+    """One run of a function on placeholders. Nodes that are older have a lower `serial`."""
 
-    __slots__ = ("is_open", "name")
+    __slots__ = ("is_open", "name", "serial")
 
     def __init__(self, name: str):
         self.name = name
         self.is_open = True
+        self.serial = _next_serial()
 
 
 class Node:
     """
-    One value. It never changes, except that evaluation trades its inputs for a buffer.
+    One value. It never changes, except that evaluation trades its inputs for a buffer or a failure.
 
     `device` is the device that was asked for, if any, and `ran_on` the one that computed it.
     `trace` is set if the value depends on a placeholder. A `weak` value stands for a Python
-    number, and so takes the dtype of the arrays beside it.
+    number, and so takes the dtype of the arrays beside it. `serial` counts nodes as they are made.
+    A thread that is computing the value holds its `claim`.
     """
 
     __slots__ = (
         "buffer",
+        "claim",
         "device",
+        "failure",
         "inputs",
         "op",
         "params",
         "place",
         "ran_on",
+        "serial",
         "trace",
         "type",
         "weak",
@@ -64,53 +90,155 @@ class Node:
         self.buffer = buffer
         self.op: OpDef | None = None
         self.inputs: tuple[Node, ...] = ()
-        self.params: tuple[tuple[str, Any], ...] = ()
+        self.params: Params = ()
         self.place: Place | None = None
         self.ran_on: str | None = None
         self.trace: Trace | None = None
         self.weak = False
+        self.serial = _next_serial()
+        self.claim: RLock | None = None
+        self.failure: Error | None = None
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it is cheaper to derive the value again than to store it."""
+        return self.op is VIEW or not self.inputs
+
+    def settle(self, buffer: Buffer | None, failure: Error | None = None) -> None:
+        self.buffer, self.failure, self.op, self.params, self.inputs = buffer, failure, None, (), ()
 
 
 def escaped(trace: Trace) -> TraceError:
+    state = "is another trace" if trace.is_open else "has already returned"
     return TraceError(
-        f"this value was traced in {trace.name}, which has already returned",
+        f"this value was traced in {trace.name}, which {state}",
         where=caller(),
-        hint="return the value from the compiled function, and do not store it elsewhere",
+        hint="return the value from the compiled function or pass it in, and do not store it",
     )
+
+
+def joint_device(first: str | None, second: str) -> str:
+    if first is None or first == second or first == AUTO:
+        return second
+    if second == AUTO:
+        return first
+    raise TraceError(
+        f"the operands are on different devices, {first} and {second}",
+        where=caller(),
+        hint="move one with sb.asarray(x, device=...)",
+    )
+
+
+@lru_cache(maxsize=4096)
+def _map_type(params: Params, *operands: ArrayType) -> tuple[ArrayType, Params]:
+    """Most ops are maps. Equal ones share these two objects, which saves time and memory."""
+    return MAP.infer(*operands, **dict(params)), params
 
 
 def record(op: OpDef, *inputs: Node, **params: Any) -> Node:
     try:
-        node = Node(op.infer(*[source.type for source in inputs], **params))
+        if op is MAP:
+            result, kept = _map_type(tuple(params.items()), *map(_TYPE, inputs))
+        else:
+            result, kept = op.infer(*map(_TYPE, inputs), **params), tuple(params.items())
     except Error as error:
         error.where = caller()
         raise
-    node.op, node.inputs, node.params, node.place = op, inputs, tuple(params.items()), caller()
+    node = Node(result)
+    node.op, node.inputs, node.params, node.place = op, inputs, kept, caller()
     for source in inputs:
-        if source.trace is not None:
-            if not source.trace.is_open:
-                raise escaped(source.trace)
-            node.trace = source.trace
-        if source.device is not None:
-            if node.device not in (None, source.device):
-                raise TraceError(
-                    f"the operands are on different devices, {node.device} and {source.device}",
-                    where=node.place,
-                    hint="move one with sb.asarray(x, device=...)",
-                )
-            node.device = source.device
+        if (trace := source.trace) is not None:
+            if not trace.is_open or (node.trace or trace) is not trace:
+                raise escaped(trace)
+            node.trace = trace
+        if (device := source.device) is not None and device is not node.device:
+            node.device = joint_device(node.device, device)
+    if op is VIEW:
+        _skip_inner_view(node)
     return node
 
 
-def in_order(results: Iterable[Node]) -> list[Node]:
-    """Every node that the results depend on, each after its inputs. It does not recurse."""
-    order: dict[Node, None] = {}
-    stack = [(node, False) for node in reversed(list(results))]
-    while stack:
-        node, inputs_done = stack.pop()
-        if inputs_done:
-            order[node] = None
-        elif node not in order:
-            stack.append((node, True))
-            stack.extend((source, False) for source in reversed(node.inputs))
-    return list(order)
+def layout_of(params: Params) -> Layout:
+    return Layout(**dict(params))
+
+
+def _skip_inner_view(view: Node) -> None:
+    (source,) = view.inputs
+    view.ran_on, op, params, inputs = source.ran_on, source.op, source.params, source.inputs
+    if op is VIEW and (layout := compose(layout_of(params), layout_of(view.params))):
+        view.inputs, view.params = inputs, tuple(zip(layout._fields, layout))
+
+
+def count_uses(
+    results: Iterable[Node], stops_at: Callable[[Node], bool] | None = None
+) -> dict[Node, int]:
+    """Every node that the results depend on, and how often it is an input of the others."""
+    uses = dict.fromkeys(results, 0)
+    waiting = list(uses)
+    while waiting:
+        node = waiting.pop()
+        if stops_at is None or not stops_at(node):
+            for source in node.inputs:
+                if source in uses:
+                    uses[source] += 1
+                else:
+                    uses[source] = 1
+                    waiting.append(source)
+    return uses
+
+
+def in_order(nodes: Iterable[Node]) -> list[Node]:
+    """As they were recorded, so each after its inputs."""
+    return sorted(nodes, key=_SERIAL)
+
+
+# An op, its parameters, and the numbers of the steps that it reads. An argument has no op, and
+# its type for parameters.
+Step: TypeAlias = tuple[OpDef | None, Any, tuple[int, ...]]
+
+
+class Listing(NamedTuple):
+    """A graph as plain data, which refers to no node."""
+
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+    types: tuple[ArrayType, ...]
+    places: tuple[Place | None, ...]
+
+
+def list_graph(
+    results: Iterable[Node], computed: Iterable[Node], first: Iterable[Node] = ()
+) -> tuple[Listing, list[Node]]:
+    """
+    Lists the ops that are to be `computed`. Any other node that they read becomes an argument.
+
+    The arguments are returned too, starting with `first`. The others, and the constants, are
+    listed where they are used, so that the listing does not depend on when they were made.
+    """
+    steps: list[Step] = []
+    listed: list[Node] = []
+    arguments: list[Node] = []
+    numbers: dict[Node, int] = {}
+
+    def number_of(node: Node) -> int:
+        if node in numbers:
+            return numbers[node]
+        if node.op is CONSTANT:
+            steps.append((CONSTANT, node.params, ()))
+        else:
+            numbers[node] = len(steps)
+            steps.append((None, node.type, ()))
+            arguments.append(node)
+        listed.append(node)
+        return len(steps) - 1
+
+    for node in first:
+        number_of(node)
+    for node in in_order(computed):
+        if node.op is not None and node.op is not CONSTANT:
+            steps.append((node.op, node.params, tuple(map(number_of, node.inputs))))
+            listed.append(node)
+            numbers[node] = len(steps) - 1
+    outputs = tuple(map(number_of, results))
+    places = [node.place if step[2] else None for node, step in zip(listed, steps)]
+    return Listing(tuple(steps), outputs, tuple(map(_TYPE, listed)), tuple(places)), arguments

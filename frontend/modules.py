@@ -1,26 +1,67 @@
 """A graph as an xDSL module. Importing this loads xDSL, so it is put off until something runs."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from samebits.frontend.graph import Node
+from samebits.frontend.graph import Listing
+from samebits.ir import ops
 from samebits.ir.builder import IRBuilder, module_of, new_block
 from samebits.ir.dialects.attributes import location
+from samebits.ir.types import ArrayType, DType, Shape
 from samebits.ir.value import Value
 
 
-def to_module(
-    arguments: Sequence[Node], order: Sequence[Node], results: Sequence[Node]
-) -> ModuleOp:
-    """The traced module. `order` has every other node that the results need, inputs first."""
-    builder = IRBuilder(new_block([argument.type for argument in arguments]))
+def _positions(offset: Value, shape: Shape, strides: Shape) -> Value:
+    positions = offset.broadcast(shape)
+    for axis, (extent, stride) in enumerate(zip(shape, strides)):
+        along = tuple(int(other == axis) for other in range(len(shape)))
+        positions = positions + offset.builder.iota((extent,)).view(shape, along) * stride
+    return positions
+
+
+def _with_scalar(op: ops.OpDef, operands: list[Value], params: dict[str, Any], at: Value) -> Value:
+    """A constant, a view or an update whose value or offset is known only when it runs."""
+    if op is ops.CONSTANT:
+        return at
+    if op is ops.VIEW:
+        return operands[0].gather(_positions(at, params["shape"], params["strides"]))
+    x, values = operands
+    rows = _positions(at, values.shape, params["strides"]).reshape(values.type.size)
+    columns = x.reshape(x.type.size, 1), rows, values.reshape(values.type.size, 1)
+    return x.builder.apply(ops.SCATTER, *columns, fn="set").reshape(*x.shape)
+
+
+def to_module(listing: Listing, lifted: Mapping[int, DType] | None = None) -> ModuleOp:
+    """
+    The traced module.
+
+    The `lifted` steps take their value or offset from further arguments: one vector for each
+    dtype, in the order of the mapping.
+    """
+    lifted = lifted or {}
+    counts = Counter(lifted.values())
+    types = [params for op, params, _ in listing.steps if op is None]
+    vectors = [ArrayType((count,), dtype) for dtype, count in counts.items()]
+    builder = IRBuilder(new_block([*types, *vectors]))
     builder.expands = False
-    values: dict[Node, Value] = dict(zip(arguments, map(builder.wrap, builder.block.args)))
-    for node in order:
-        if node not in values:
-            assert node.op is not None
-            builder.location = location(node.place)
-            operands = [values[source] for source in node.inputs]
-            values[node] = builder.apply(node.op, *operands, **dict(node.params))
-    return module_of(builder.block, [values[result].handle for result in results])
+    arguments = [builder.wrap(argument) for argument in builder.block.args]
+    unused, packed = iter(arguments), dict(zip(counts, arguments[len(types) :]))
+    slots = {dtype: iter(range(count)) for dtype, count in counts.items()}
+    scalars = {
+        step: packed[dtype].view((), (), next(slots[dtype])) for step, dtype in lifted.items()
+    }
+
+    values: list[Value] = []
+    for number, ((op, params, sources), place) in enumerate(zip(listing.steps, listing.places)):
+        builder.location = location(place)
+        operands = [values[source] for source in sources]
+        if op is None:
+            values.append(next(unused))
+        elif number in scalars:
+            values.append(_with_scalar(op, operands, dict(params), scalars[number]))
+        else:
+            values.append(builder.apply(op, *operands, **dict(params)))
+    return module_of(builder.block, [values[result].handle for result in listing.results])

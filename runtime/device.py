@@ -12,8 +12,8 @@ from samebits.ir.types import Data
 from samebits.runtime.machine import describe_bytes
 
 # Asking how much is free takes longer than a small call.
-_ALWAYS_FITS = 32 << 20
-_CHUNK_BYTES = 16 << 20
+ALWAYS_FITS = 32 << 20
+CHUNK_BYTES = 16 << 20
 
 
 class Buffer(ABC):
@@ -22,6 +22,8 @@ class Buffer(ABC):
     __slots__ = ("copies", "nbytes")
     space: str
     nbytes: int
+    # False for memory that was only lent to us, which is never written to.
+    is_ours = True
     # The same bytes in other spaces, so that an array travels once however often it is used.
     copies: dict[str, Buffer] | None
 
@@ -30,8 +32,8 @@ class Buffer(ABC):
         """A range of the bytes, as a read-only uint8 array. On the host it is no copy."""
 
     def chunks(self) -> Iterator[Data]:
-        for start in range(0, self.nbytes, _CHUNK_BYTES):
-            yield self.read(start, min(start + _CHUNK_BYTES, self.nbytes))
+        for start in range(0, self.nbytes, CHUNK_BYTES):
+            yield self.read(start, min(start + CHUNK_BYTES, self.nbytes))
 
 
 # Starts a launch on the program's buffers. It may return before the work is done.
@@ -64,11 +66,15 @@ class Device(ABC):
         """Waits for every launch so far."""
 
     def require_memory(self, nbytes: int, what: str = "the program") -> None:
-        if nbytes > _ALWAYS_FITS and nbytes > (free := self.free_bytes()):
+        if nbytes > ALWAYS_FITS and nbytes > (free := self.free_bytes()):
             raise TooLargeError(
                 f"{what} needs {describe_bytes(nbytes)}, "
                 f"but {self.name} has {describe_bytes(free)} free"
             )
+
+    def duplicate(self, buffer: Buffer) -> Buffer:
+        """A copy of a buffer that is in this device's space."""
+        return self.upload(buffer.read())
 
     def receive(self, buffer: Buffer) -> Buffer:
         """`buffer`, or its copy in this device's space."""

@@ -1,19 +1,19 @@
 """Finds devices by name, and lists them."""
 
 import re
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from samebits.ir.errors import Error, UnavailableError
 from samebits.runtime import settings
 from samebits.runtime.device import Device
+from samebits.runtime.locks import Lock
 
 AUTO = "auto"
 _NAMES = ("interpreter", "cpu", "cuda", "cuda:emulated")
 _CARD = re.compile(r"cuda(?::([0-9]{1,4}))?")
 _opened: dict[str, Device] = {}
-_opening = threading.RLock()
+_opening = Lock()
 
 
 def device_name(name: object) -> str:
@@ -25,6 +25,11 @@ def device_name(name: object) -> str:
         return f"cuda:{int(card[1])}" if int(card[1]) else "cuda"
     known = ", ".join([AUTO, *_NAMES, "cuda:N"])
     raise UnavailableError(f"there is no device called {name!r}", hint=f"the names are {known}")
+
+
+def is_card(name: str) -> bool:
+    """Whether the device has memory of its own."""
+    return _CARD.fullmatch(name) is not None
 
 
 def _open(name: str) -> Device:
@@ -48,7 +53,7 @@ def _open(name: str) -> Device:
 def open_device(name: str) -> Device:
     """`name` is a result of `device_name`, other than auto."""
     if name not in _opened:
-        with _opening:
+        with _opening():
             if name not in _opened:
                 try:
                     _opened[name] = _open(name)

@@ -1,13 +1,13 @@
 """Walks a program's steps on a device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from samebits.codegen.program import Launch, Program, Sweeps
 from samebits.ir.ops import check_failure
 from samebits.ir.types import I64, U8
-from samebits.runtime.device import Buffer, Device, Kernel
+from samebits.runtime.device import ALWAYS_FITS, Buffer, Device, Kernel
 from samebits.runtime.sweeps import run_sweeps
 
 
@@ -18,7 +18,7 @@ def _launches(step: Launch | Sweeps) -> Sequence[Launch]:
 class Executor:
     """A program, loaded on a device. Arguments must be in the device's space."""
 
-    def __init__(self, program: Program, device: Device):
+    def __init__(self, program: Program, device: Device, donated: Collection[int] = ()):
         self.device = device
         self.schedule = schedule = program.schedule
         launches = [launch for step in schedule.steps for launch in _launches(step)]
@@ -27,26 +27,28 @@ class Executor:
             entries = {launch.entry for launch in launches if launch.unit == unit}
             self.kernels |= device.load(binary, sorted(entries))
         self._own = [
-            (spec, None if spec.data is None else device.upload(np.frombuffer(spec.data, U8)))
+            (
+                None if spec.data is None else device.upload(np.frombuffer(spec.data, U8)),
+                spec.nbytes,
+                spec.zeroed,
+            )
             for spec in schedule.buffers[schedule.arguments :]
         ]
-        self._nbytes = sum(spec.nbytes for spec, constant in self._own if constant is None)
+        self._nbytes = sum(nbytes for constant, nbytes, _ in self._own if constant is None)
         self._checked = [
             step for step in schedule.steps if isinstance(step, Launch) and step.checks
         ]
+        self._first_overwriting = next(
+            (
+                step
+                for step in schedule.steps
+                if any(number in donated for one in _launches(step) for number in one.buffers)
+            ),
+            None,
+        )
 
-    def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]:
-        device, kernels = self.device, self.kernels
-        device.require_memory(self._nbytes)
-        buffers = list(arguments)
-        for spec, constant in self._own:
-            buffers.append(constant or device.allocate(spec.nbytes, spec.zeroed))
-        for step in self.schedule.steps:
-            if isinstance(step, Launch):
-                kernels[step.entry](step, buffers)
-            else:
-                run_sweeps(step, device, buffers, lambda one: kernels[one.entry](one, buffers))
-        # A failed check yields a harmless value, so it is safe to look only now.
+    def _raise_failed_check(self, buffers: Sequence[Buffer]) -> None:
+        """A failed check yields a harmless value, so it is safe to look only later."""
         for step in self._checked:
             status = buffers[step.buffers[-1]].read().view(I64).reshape(-1, 2).tolist()
             for check, (failed, value) in zip(step.checks, status):
@@ -54,4 +56,28 @@ class Executor:
                     error = check_failure(check.error, check.message, value)
                     error.where = check.place
                     raise error
-        return [buffers[result] for result in self.schedule.results]
+
+    def _sweep(self, step: Sweeps, buffers: list[Buffer]) -> None:
+        run_sweeps(step, self.device, buffers, lambda one: self.kernels[one.entry](one, buffers))
+
+    def __call__(
+        self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
+    ) -> list[Buffer]:
+        """The donated arguments are intact until `overwriting` is called."""
+        device = self.device
+        if self._nbytes > ALWAYS_FITS:
+            device.require_memory(self._nbytes)
+        buffers = [*arguments]
+        for constant, nbytes, zeroed in self._own:
+            buffers.append(constant or device.allocate(nbytes, zeroed))
+        for step in self.schedule.steps:
+            if step is self._first_overwriting and overwriting:
+                self._raise_failed_check(buffers)
+                overwriting()
+            if isinstance(step, Launch):
+                self.kernels[step.entry](step, buffers)
+            else:
+                self._sweep(step, buffers)
+        if self._checked:
+            self._raise_failed_check(buffers)
+        return [*map(buffers.__getitem__, self.schedule.results)]

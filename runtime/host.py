@@ -12,6 +12,7 @@ from samebits.runtime import machine
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.pool import Pool, capacity_for
 
+SPACE = "host"
 _CACHE_LINE = 64
 _MAPPED_FROM = 1 << 20
 
@@ -19,12 +20,17 @@ _MAPPED_FROM = 1 << 20
 class Block:
     """Memory, and the `handle` under which a driver has imported it."""
 
-    __slots__ = ("address", "handle", "memory")
+    __slots__ = ("_address", "handle", "memory")
 
     def __init__(self, memory: Data):
         self.memory = memory
-        self.address: int = memory.__array_interface__["data"][0]
         self.handle: Any = None
+        self._address = 0
+
+    @property
+    def address(self) -> int:
+        self._address = self._address or self.memory.__array_interface__["data"][0]
+        return self._address
 
 
 def _new_block(capacity: int) -> Block:
@@ -45,7 +51,7 @@ class HostBuffer(Buffer):
     """Whatever `read` returns holds on to the buffer, so its memory is not reused too early."""
 
     __slots__ = ("block", "pooled")
-    space = "host"
+    space = SPACE
     pool: Pool[Block] = Pool(256 << 20)
 
     def __init__(self, block: Block, nbytes: int, pooled: bool):
@@ -57,6 +63,10 @@ class HostBuffer(Buffer):
     def __del__(self) -> None:
         if self.pooled:
             self.pool.give(self.block, len(self.block.memory))
+
+    @property
+    def is_ours(self) -> bool:  # type: ignore[override]
+        return self.pooled
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -85,8 +95,34 @@ def copy_of(data: Data) -> HostBuffer:
     return buffer
 
 
+def from_bytes(data: bytes) -> HostBuffer:
+    buffer = allocate(len(data))
+    buffer.block.memory.data[: len(data)] = data
+    return buffer
+
+
+class _SeemsWritable:
+    """IREE refuses to import read-only memory, even for a kernel that only reads it."""
+
+    def __init__(self, data: Data):
+        self.data = data
+        address, _ = data.__array_interface__["data"]
+        self.__array_interface__ = data.__array_interface__ | {"data": (address, False)}
+
+
+def borrow(data: Data) -> HostBuffer:
+    """The memory of `data` itself if it is in C order, and otherwise a copy."""
+    flags = data.flags
+    if not (flags.c_contiguous and data.size):
+        return copy_of(data)
+    memory = data.ravel().view(U8)
+    if not flags.writeable:
+        memory = np.asarray(_SeemsWritable(memory))
+    return HostBuffer(Block(memory), len(memory), False)
+
+
 class HostDevice(Device):
-    space = "host"
+    space = SPACE
 
     def allocate(self, nbytes: int, zeroed: bool = False) -> Buffer:
         return allocate(nbytes, zeroed)

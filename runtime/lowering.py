@@ -1,15 +1,19 @@
 """From a traced module to source for a target, and from source to a program."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen.backend import Backend
 from samebits.codegen.iree.processors import PROCESSORS, host_processors
 from samebits.codegen.program import Program, Source, Target
+from samebits.ir.builder import main_of
 from samebits.ir.errors import UnavailableError
 from samebits.ir.text import to_text
+from samebits.passes.exact.buffers import donate
 from samebits.passes.pipeline import Observer, Pipeline, run_passes
 from samebits.runtime import cache
 
@@ -46,17 +50,21 @@ def lower_semantic(
     return backend.emit(module, target)
 
 
+def build_unit(text: str, target: Target) -> bytes:
+    backend = backend_for(target)
+    key = cache.key_of(text, target.backend, target.arch, backend.toolchain(target))
+    return cache.fetch(key, lambda: backend.build(text, target))
+
+
 def build(source: Source) -> Program:
-    backend, target = backend_for(source.target), source.target
-    toolchain = backend.toolchain(target)
-
-    def binary(text: str) -> bytes:
-        key = cache.key_of(text, target.backend, target.arch, toolchain)
-        return cache.fetch(key, lambda: backend.build(text, target))
-
-    with ThreadPoolExecutor() as pool:
-        binaries = dict(zip(source.units, pool.map(binary, source.units.values())))
-    return Program(target, binaries, source.schedule)
+    build_one, texts = partial(build_unit, target=source.target), source.units.values()
+    # A pool takes no work once the main thread has ended, when a stream may still be running.
+    if len(texts) > 1 and threading.current_thread() is threading.main_thread():
+        with ThreadPoolExecutor() as pool:
+            binaries = list(pool.map(build_one, texts))
+    else:
+        binaries = list(map(build_one, texts))
+    return Program(source.target, dict(zip(source.units, binaries)), source.schedule)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,9 @@ class Lowered:
     source: str
 
 
-def inspect(module: ModuleOp, target_name: str, pipeline: Pipeline | None) -> Lowered:
+def inspect(
+    module: ModuleOp, target_name: str, pipeline: Pipeline | None, donated: tuple[int, ...] = ()
+) -> Lowered:
     target, pipeline = target_named(target_name), pipeline or Pipeline()
     stages = {"traced": to_text(module)}
 
@@ -76,6 +86,7 @@ def inspect(module: ModuleOp, target_name: str, pipeline: Pipeline | None) -> Lo
         stages[f"{name}#{repeats + 1}" if repeats else name] = to_text(module)
 
     run_passes(module, pipeline.semantic, keep)
+    donate(main_of(module), donated)
     source = lower_semantic(module, target, pipeline, keep)
     keep("kernel", module)
     return Lowered(stages, "\n".join(source.units.values()))

@@ -18,12 +18,16 @@ def _usable(name: str) -> Device | None:
         return None
 
 
-def fastest(name: str, nbytes: int, what: str = "the program") -> Device:
-    """The named device, or under auto the fastest real one that has `nbytes` free."""
+def fastest(name: str, nbytes: int, what: str = "the program", touched: int = 0) -> Device:
+    """
+    The named device, or under auto the fastest real one that has `nbytes` free.
+
+    `touched` is the size of the largest array, if that need not be stored.
+    """
     if name != AUTO:
         found = [open_device(name)]
     else:
-        names = ("cuda", "cpu") if nbytes >= _WORTH_A_CARD else ("cpu",)
+        names = ("cuda", "cpu") if max(nbytes, touched) >= _WORTH_A_CARD else ("cpu",)
         found = [device for device in map(_usable, names) if device is not None]
         found = found or [open_device("interpreter")]
     for device in found[:-1]:

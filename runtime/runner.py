@@ -1,41 +1,66 @@
-"""A traced module, ready to be called. It is compiled for a device when it first runs there."""
+"""
+A traced module, ready to be called. It is compiled for a device when it first runs there.
 
+Under auto, small work starts on the interpreter. If it keeps coming, it is compiled in the
+background, and the compiled code takes over between two calls.
+"""
+
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
+from samebits.ir import ops
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.dialects.circuit import ApplyOp, ExpectOp, SampleOp
+from samebits.ir.errors import Error
 from samebits.ir.reference.interpreter import Interpreter
 from samebits.passes.exact.buffers import donate
 from samebits.passes.pipeline import Pipeline, run_passes
-from samebits.runtime import host, lowering
+from samebits.runtime import costs, host, lowering
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.devices import AUTO, open_device
 from samebits.runtime.execute import Executor
+from samebits.runtime.locks import Lock
 from samebits.runtime.placement import fastest
 from samebits.runtime.progress import WATCHER
 
-Executable = Callable[[Sequence[Buffer]], list[Buffer]]
-
-# Under auto, a program is interpreted until that has taken about as long as compiling it would.
-_COMPILE_SECONDS = 0.5
+# Time on the interpreter, as a share of the time to compile. After the first, compiling starts in
+# the background. After the second, calls wait for it.
+_START_COMPILING = 0.2
+_STOP_INTERPRETING = 4.0
 # The interpreter holds several wide temporaries for each array that it works on.
 _INTERPRETER_COPIES = 16
+# One program at a time is compiled in the background. A fork waits for it, since the child would
+# inherit half-imported modules.
+_background = Lock(delays_forks=True)
 
 
-def _interpreter_seconds(op: DefinedOp) -> float:
-    """A rough guess, good enough to keep large work off the interpreter."""
-    size = max(array_type(value.type).size for value in (*op.args, op.result))
-    if isinstance(op, ApplyOp):
-        return len(op.param("gates")) * (3e-4 + 1e-7 * op.type.size)
-    if isinstance(op, SampleOp | ExpectOp):
-        return 3e-7 * size * (op.type.size if isinstance(op, ExpectOp) else 1)
-    return 5e-6 + 1e-8 * size
+class _Interpreted:
+    """Stands in for an `Executor`, and keeps account of its time."""
+
+    def __init__(self, module: ModuleOp, largest: int):
+        self.device = open_device("interpreter")
+        self.seconds = 0.0
+        self._interpreter = Interpreter(module)
+        self._types = [array_type(arg.type) for arg in main_of(module).body.block.args]
+        self._nbytes = largest * _INTERPRETER_COPIES
+
+    def __call__(
+        self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
+    ) -> list[Buffer]:
+        self.device.require_memory(self._nbytes)
+        started = time.perf_counter()
+        data = [
+            buffer.read().view(array.dtype).reshape(array.shape)
+            for buffer, array in zip(arguments, self._types)
+        ]
+        results: list[Buffer] = [host.copy_of(result) for result in self._interpreter(data)]
+        self.seconds += time.perf_counter() - started
+        return results
 
 
 class Runner:
@@ -54,54 +79,97 @@ class Runner:
         run_passes(module, self._pipeline.semantic)
         self._module = module
         block = main_of(module).body.block
-        self._argument_types = [array_type(arg.type) for arg in block.args]
-        ops = [op for op in block.ops if isinstance(op, DefinedOp)]
-        self._largest = max((op.type.nbytes for op in ops), default=0)
-        self._guess = sum(map(_interpreter_seconds, ops))
+        program = [op for op in block.ops if isinstance(op, DefinedOp)]
+        self._largest = max(
+            (op.type.nbytes for op in program if op.definition is not ops.VIEW), default=0
+        )
+        assert block.last_op is not None
+        self._result_bytes = sum(array_type(kind).nbytes for kind in block.last_op.operand_types)
         # A user's passes must run, and the interpreter would skip them.
-        self._patience = _COMPILE_SECONDS if device == AUTO and pipeline is None else 0.0
-        self._interpreter: Interpreter | None = None
-        self._compiled: tuple[Device, Executable] | None = None
-        self._lock = threading.Lock()
+        self._patience = 0.0
+        if device == AUTO and pipeline is None:
+            self._patience = costs.compile_seconds(program)
+            if sum(map(costs.interpreter_seconds, program)) >= self._patience:
+                self._patience = 0.0
+        self._interpreted: _Interpreted | None = None
+        self._executors: dict[str, Executor] = {}
+        # What runs arguments that are not on a card, once that is decided.
+        self._usual: Executor | _Interpreted | None = None
+        self._is_compiling = False
+        self._lock = Lock()
 
-    def _interpret(self, arguments: Sequence[Buffer]) -> list[Buffer]:
-        open_device("interpreter").require_memory(self._largest * _INTERPRETER_COPIES)
-        started = time.perf_counter()
-        self._interpreter = self._interpreter or Interpreter(self._module)
-        data = [
-            buffer.read().view(array.dtype).reshape(array.shape)
-            for buffer, array in zip(arguments, self._argument_types)
-        ]
-        results: list[Buffer] = [host.copy_of(result) for result in self._interpreter(data)]
-        self._patience -= time.perf_counter() - started
-        return results
+    def _interpreter(self) -> _Interpreted:
+        self._interpreted = self._interpreted or _Interpreted(self._module, self._largest)
+        return self._interpreted
 
-    def _compile(self) -> tuple[Device, Executable]:
-        with self._lock:
-            if self._compiled is None:
-                device = fastest(self._name, self._largest if self._name == AUTO else 0)
-                executable: Executable = self._interpret
-                if device.target is not None:
-                    module = self._module.clone()
-                    donate(main_of(module), self._donated)
-                    source = lowering.lower_semantic(module, device.target, self._pipeline)
-                    executable = Executor(lowering.build(source), device)
-                self._compiled = device, executable
-            return self._compiled
+    def _executable(self, device: Device) -> Executor | _Interpreted:
+        if device.target is None:
+            return self._interpreter()
+        with self._lock():
+            if device.name not in self._executors:
+                module = self._module.clone()
+                donate(main_of(module), self._donated)
+                source = lowering.lower_semantic(module, device.target, self._pipeline)
+                program = lowering.build(source)
+                self._executors[device.name] = Executor(program, device, self._donated)
+            return self._executors[device.name]
 
-    def __call__(self, arguments: Sequence[Buffer]) -> tuple[list[Buffer], Device]:
-        """The results, and the device that computed them."""
-        if self._compiled is None and self._guess < self._patience:
-            device, executable = open_device("interpreter"), self._interpret
-        else:
-            device, executable = self._compiled or self._compile()  # type: ignore[assignment]
-        received = [device.receive(buffer) for buffer in arguments]
-        for number in self._donated:
-            arguments[number].copies = received[number].copies = None
+    def _decide(self) -> Executor | _Interpreted:
+        nbytes = self._result_bytes if self._name == AUTO else 0
+        self._usual = self._executable(fastest(self._name, nbytes, touched=self._largest))
+        return self._usual
+
+    def _decide_in_background(self) -> None:
+        # A failure comes back, to the caller, if the program runs for long enough to wait for it.
+        with contextlib.suppress(Error, RuntimeError), _background():
+            if threading.main_thread().is_alive():
+                self._decide()
+
+    def _choose(self, arguments: Sequence[Buffer]) -> Executor | _Interpreted:
+        if self._name == AUTO:
+            for buffer in arguments:
+                if buffer.space != host.SPACE:
+                    return self._executable(open_device(buffer.space))
+        if self._usual is not None:
+            return self._usual
+        if not self._patience:
+            return self._decide()
+        interpreter = self._interpreter()
+        if interpreter.seconds > _STOP_INTERPRETING * self._patience:
+            return self._decide()
+        if interpreter.seconds > _START_COMPILING * self._patience and not self._is_compiling:
+            self._is_compiling = True
+            # No thread can start while Python is exiting.
+            with contextlib.suppress(RuntimeError):
+                threading.Thread(target=self._decide_in_background).start()
+        return interpreter
+
+    def __call__(
+        self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
+    ) -> tuple[list[Buffer], Device]:
+        """
+        The results, and the device that computed them.
+
+        The donated arguments are intact until `overwriting` is called.
+        """
+        executable = self._usual or self._choose(arguments)
+        device = executable.device
+        for buffer in arguments:
+            if buffer.space != device.space or self._donated:
+                executable = self._choose(arguments)
+                device = executable.device
+                arguments = self._send(arguments, device)
+                break
         if (watcher := WATCHER.get()) is None:
-            return executable(received), device
+            return executable(arguments, overwriting), device
         started = time.perf_counter()
-        results = executable(received)
+        results = executable(arguments, overwriting)
         device.synchronize()
         watcher.running += time.perf_counter() - started
         return results, device
+
+    def _send(self, arguments: Sequence[Buffer], device: Device) -> list[Buffer]:
+        received = [device.receive(buffer) for buffer in arguments]
+        for number in self._donated:
+            arguments[number].copies = received[number].copies = None
+        return received

@@ -4,11 +4,13 @@
 # mypy: implicit-reexport
 from math import e, inf, nan, pi
 
-from samebits.frontend.array import Array, asarray, digest, eval
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import lower, sample, simulate
 from samebits.frontend.circuit.state import State
 from samebits.frontend.compile import compile, default_pipeline
+from samebits.frontend.control import *
+from samebits.frontend.mlir import *
 from samebits.frontend.numpy import inspection as _inspection
 from samebits.frontend.numpy import random
 from samebits.frontend.numpy.bits import *

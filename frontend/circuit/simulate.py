@@ -9,10 +9,11 @@ import numpy as np
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.circuit.circuit import Circuit, whole_number
-from samebits.frontend.circuit.state import State, scalars_as_row, settled
+from samebits.frontend.circuit.scalars import scalars_as_row
+from samebits.frontend.circuit.state import State, settled
 from samebits.frontend.circuit.storage import require_static
 from samebits.frontend.evaluate import leaf
-from samebits.frontend.graph import Node, caller, in_order, record
+from samebits.frontend.graph import Node, caller, count_uses, list_graph, record
 from samebits.ir import ops
 from samebits.ir.errors import OutOfRangeError, TooLargeError, TraceError, UnsupportedError
 from samebits.ir.formats import word_type
@@ -182,6 +183,5 @@ def lower(
     first, gates = _graph(circuit, _state_type(circuit, format, optimize), 0)
     circuit.constant_params()
     result = record(ops.APPLY, first, _matrices(circuit), gates=gates)
-    order = in_order([result])
-    module = to_module([node for node in order if node.op is None], order, [result])
-    return inspect(module, target, pipeline)
+    listing, _ = list_graph([result], count_uses([result]))
+    return inspect(to_module(listing), target, pipeline)

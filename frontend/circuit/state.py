@@ -1,14 +1,16 @@
 """`State`: the result of a simulation, and what can be read from it."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from samebits.frontend.array import Array, asarray, digest
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.circuit.circuit import whole_number
+from samebits.frontend.circuit.scalars import scalars_as_row
+from samebits.frontend.control import digest
 from samebits.frontend.evaluate import evaluate, leaf
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise
@@ -45,11 +47,11 @@ def _pauli_masks(term: Any, qubits: int) -> tuple[int, int]:
     return flips, signs
 
 
+@dataclass(eq=False, repr=False)
 class State:
     """`words` has a row for each basis state: the real word, then the imaginary one."""
 
-    def __init__(self, words: Array):
-        self.words = words
+    words: Array
 
     @property
     def num_qubits(self) -> int:
@@ -106,9 +108,11 @@ class State:
         if not terms:
             return asarray(0.0)
         paulis = np.array([_pauli_masks(term, self.num_qubits) for term, _ in terms], I64)
-        values = Array(record(ops.EXPECT, self.words.node, leaf(paulis)))
-        products = scalars_as_row([_coefficient(value) for _, value in terms]) * values
-        return settled(Array(record(ops.REDUCE, products.node, fn="add", axis=0)))
+        # One name for all three, as a value that is still held would be stored.
+        result = Array(record(ops.EXPECT, self.words.node, leaf(paulis)))
+        result = scalars_as_row([_coefficient(value) for _, value in terms]) * result
+        result = Array(record(ops.REDUCE, result.node, fn="add", axis=0))
+        return settled(result)
 
 
 def _coefficient(value: Any) -> Any:
@@ -122,16 +126,3 @@ def _coefficient(value: Any) -> Any:
             f"a coefficient is one real number, got a {array.node.type}", where=caller()
         )
     return array.astype(F64)
-
-
-def scalars_as_row(values: list[Any], length: int = 0) -> Array:
-    """Floats and float64 scalars as one row, padded with zeros to at least `length`."""
-    traced = {k: value for k, value in enumerate(values) if isinstance(value, Array)}
-    constants = np.zeros(max(length, len(values)), F64)
-    constants[: len(values)] = (
-        [math.nan if k in traced else v for k, v in enumerate(values)] if traced else values
-    )
-    node = leaf(constants)
-    for position, value in traced.items():
-        node = record(ops.UPDATE, node, value.node, strides=(), offset=position)
-    return Array(node)

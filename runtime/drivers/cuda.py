@@ -174,6 +174,13 @@ class CudaDevice(Device):
             self.call("cuMemcpyHtoD", buffer.address, data.ctypes.data, data.nbytes)
         return buffer
 
+    def duplicate(self, buffer: Buffer) -> Buffer:
+        assert isinstance(buffer, CudaBuffer)
+        copy = self.allocate(buffer.nbytes)
+        if buffer.nbytes:
+            self.call("cuMemcpyDtoD", copy.address, buffer.address, buffer.nbytes)
+        return copy
+
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         module = _Module(self, binary)
         return {name: _Kernel(self, module, name) for name in entries}

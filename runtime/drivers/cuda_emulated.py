@@ -3,7 +3,6 @@
 import ctypes
 import platform
 import tempfile
-import threading
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from samebits.codegen.program import Launch, Target
 from samebits.ir.errors import DeviceError
 from samebits.runtime.device import Kernel
 from samebits.runtime.host import HostDevice
+from samebits.runtime.locks import Lock
 
 
 class EmulatedCudaDevice(HostDevice):
@@ -26,7 +26,7 @@ class EmulatedCudaDevice(HostDevice):
         self.description = f"the CUDA source on the host, built by {emulation.compiler()[1]}"
         self.target = Target("cuda", emulation.ARCH_PREFIX + platform.machine())
         # The shim's fibers are global, and a library is never unloaded.
-        self._lock = threading.Lock()
+        self._lock = Lock(delays_forks=True)
         self._libraries: dict[bytes, ctypes.CDLL] = {}
 
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
@@ -45,5 +45,5 @@ class EmulatedCudaDevice(HostDevice):
 
     def _run(self, function: Any, launch: Launch, buffers: Sequence[Any]) -> None:
         values = [*(buffers[number].block.address for number in launch.buffers), *launch.scalars]
-        with self._lock:
+        with self._lock():
             function((ctypes.c_int64 * len(values))(*values), launch.groups, launch.threads)

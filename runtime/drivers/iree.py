@@ -19,7 +19,7 @@ _GROUPS_PER_THREAD = 4
 _MOST_THREADS = 64
 
 
-class _Runtime:
+class Runtime:
     """IREE reads its flags once, so there is one of these in a process."""
 
     def __init__(self) -> None:
@@ -59,12 +59,12 @@ class _Runtime:
 
 
 @cache
-def _runtime() -> _Runtime:
-    return _Runtime()
+def shared_runtime() -> Runtime:
+    return Runtime()
 
 
 class _Module:
-    def __init__(self, runtime: _Runtime, binary: bytes):
+    def __init__(self, runtime: Runtime, binary: bytes):
         self.runtime = runtime
         self.module = runtime.api.VmModule.copy_buffer(runtime.instance, binary)
         self.inline = runtime.context(runtime.inline, self.module)
@@ -101,7 +101,7 @@ class CpuDevice(HostDevice):
 
     def __init__(self) -> None:
         self.target = Target("iree", host_processors()[0])
-        self._runtime = _runtime()
+        self._runtime = shared_runtime()
         self.description = f"{self.target.arch}, {self._runtime.threads} threads, through IREE"
 
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:

@@ -1,0 +1,159 @@
+"""Says when lazy arrays are computed, and looks at them."""
+
+import os
+import threading
+from collections import deque
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+from blake3 import blake3
+
+from samebits.frontend import trees
+from samebits.frontend.array import Array, asarray
+from samebits.frontend.evaluate import evaluate, is_evaluated, pieces, pieces_of, require_concrete
+from samebits.frontend.graph import GRAPH_LOCK, Node, caller, count_uses, in_order
+from samebits.ir.errors import TraceError
+from samebits.ir.types import ALL, canonical
+from samebits.runtime.devices import device_name, open_device
+
+__all__ = ["Stream", "async_eval", "describe", "digest", "eval"]
+
+_DESCRIBED_OPS = 20
+
+
+def _nodes(arrays: Any) -> list[Node]:
+    return [item.node for item in trees.flatten(arrays)[0] if isinstance(item, Array)]
+
+
+def _compute(nodes: list[Node]) -> None:
+    evaluate(nodes)
+    for name in {node.ran_on for node in nodes if node.ran_on}:
+        open_device(name).synchronize()
+
+
+def eval(*arrays: Any) -> None:
+    """Returns once the arrays are computed. They may be nested in tuples, lists and dicts."""
+    _compute(_nodes(arrays))
+
+
+class Stream:
+    """
+    A queue of evaluations, which run in order while Python goes on.
+
+    Inside `with stream:` it is the one that `async_eval` uses, and leaving waits for it.
+    """
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        # The work that is running is still at the front.
+        self._queue: deque[list[Node]] = deque()
+        self._error: Exception | None = None
+        self._process = os.getpid()
+
+    def _condition(self) -> threading.Condition:
+        # A forked child has no worker. The arrays that were waiting are still lazy there.
+        if self._process != os.getpid():
+            self._reset()
+        return self._changed
+
+    def _submit(self, nodes: list[Node]) -> None:
+        with self._condition():
+            if not self._queue:
+                threading.Thread(target=self._work, name="samebits stream").start()
+            self._queue.append(nodes)
+
+    def _work(self) -> None:
+        """It ends with the queue, so an idle stream holds no thread."""
+        with self._changed:
+            is_busy = bool(self._queue)
+        while is_busy:
+            try:
+                _compute(self._queue[0])
+            except Exception as error:
+                self._error = self._error or error.with_traceback(None)
+            with self._changed:
+                self._queue.popleft()
+                is_busy = bool(self._queue)
+                self._changed.notify_all()
+
+    def synchronize(self) -> None:
+        """Waits for all the work so far, and raises the first failure since the last such wait."""
+        with self._condition():
+            self._changed.wait_for(lambda: not self._queue)
+            error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+    def __enter__(self) -> Self:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        _entered.set(_entered.get()[:-1])
+        if kind is None:
+            self.synchronize()
+
+
+_entered: ContextVar[tuple[Stream, ...]] = ContextVar("streams", default=(Stream(),))  # noqa: B039
+
+
+def async_eval(*arrays: Any, stream: Stream | None = None) -> None:
+    """Starts computing the arrays, and returns at once. Using a value waits for it."""
+    if not isinstance(stream, Stream | None):
+        raise TraceError(f"stream= takes an sb.Stream, got {stream!r}", where=caller())
+    nodes = _nodes(arrays)
+    for node in nodes:
+        require_concrete(node)
+    (stream or _entered.get()[-1])._submit(nodes)
+
+
+def _state(node: Node, waiting: int) -> str:
+    if node.trace is not None:
+        return f"traced in {node.trace.name}"
+    if node.failure is not None:
+        return f"failed: {node.failure.message}"
+    device = node.ran_on or device_name(node.device)
+    if is_evaluated(node):
+        return f"on {device}, evaluated"
+    return f"on {device}, {waiting} {'op' if waiting == 1 else 'ops'} from a value"
+
+
+def _spell(node: Node, names: dict[Node, str]) -> str:
+    assert node.op is not None
+    params = dict(node.params)
+    name = params.get("fn") if node.op.name == "array.map" else node.op.name.partition(".")[2]
+    operands = [
+        names.get(source) or dict(source.params).get("value") or str(source.type)
+        for source in node.inputs
+    ]
+    return f"  {names[node]} = {name}({', '.join(operands)}) : {node.type}  {node.place}"
+
+
+def describe(array: Array) -> str:
+    """The array's type, device and state, and the last ops that it waits for. Nothing runs."""
+    if not isinstance(array, Array):
+        raise TraceError(f"describe takes an sb.Array, got {type(array).__name__}", where=caller())
+    node = array.node
+    with GRAPH_LOCK():
+        graph = () if is_evaluated(node) else count_uses([node])
+        waiting = in_order(
+            one for one in graph if one.op and (one is node or "value" not in dict(one.params))
+        )
+        shown = waiting[-_DESCRIBED_OPS:]
+        hidden = len(waiting) - len(shown)
+        names = {one: f"%{number}" for number, one in enumerate(shown, hidden)}
+        lines = [f"{node.type} {_state(node, len(waiting))}", *["  ..."] * bool(hidden)]
+        return "\n".join([*lines, *(_spell(one, names) for one in shown)])
+
+
+def digest(value: Any) -> str:
+    """BLAKE3 of the little-endian bytes in C order, as 64 hex digits."""
+    is_plain = type(value) is np.ndarray and value.dtype in ALL
+    hasher = blake3(max_threads=1)
+    for piece in pieces_of(value) if is_plain else pieces(asarray(value).node):
+        hasher.update(canonical(piece).view(np.uint8).data)
+    return hasher.hexdigest()
