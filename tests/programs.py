@@ -161,7 +161,7 @@ def programs(draw):
         step = Step(_expression(draw, values, int(by_rows)))
         try:
             value = step(values)
-        except sb.TraceError:
+        except (sb.TraceError, sb.OutOfRangeError):
             continue
         if value.size <= LARGEST and value.ndim <= 5:
             values.append(value)

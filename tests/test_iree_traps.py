@@ -153,3 +153,28 @@ print(sum(name.startswith("iree-worker") for name in names))
     if platform.system() != "Linux":
         pytest.skip("threads are counted through /proc")
     assert python("-c", script, SAMEBITS_THREADS=5).stdout.strip() == "5"
+
+
+def test_a_sum_is_the_tree_of_adjacent_pairs():
+    values = np.random.default_rng(0).standard_normal(1 << 13).astype(F32)
+    tree = values
+    while len(tree) > 1:
+        tree = tree[::2] + tree[1::2]
+    assert_same_bits(on_cpu(sb.sum, values), tree[0])
+    assert tree[0] not in (values.sum(), values.cumsum()[-1])
+
+
+def test_narrow_floats_round_once_and_every_time():
+    def narrowed(single, double):
+        through = single.astype(sb.bfloat16).astype(sb.float32)
+        return sb.stack([through, double.astype(sb.float16).astype(sb.float32)])
+
+    above_a_tie = np.float64(1 + 2**-11 + 2**-40)
+    assert on_cpu(narrowed, np.float32(1 + 2**-10), above_a_tie).tolist() == [1, 1 + 2**-10]
+
+
+def test_division_and_shifts_are_defined_everywhere():
+    a, b = np.array([5, -(2**31), -7], np.int32), np.array([0, -1, 40], np.int32)
+    result = on_cpu(lambda a, b: sb.stack([a // b, a % b, a << b, a >> b]), a, b)
+    assert result.tolist() == [[0, -(2**31), -1], [0, 0, 33], [5, 0, 0], [5, -1, -1]]
+    assert on_cpu(sb.fmod, np.float64(1e300), np.float64(7)) == int(1e300) % 7

@@ -54,7 +54,7 @@ def test_scans_products_and_random_bits(device):
     agree(
         function,
         device,
-        noise(2, 5, 600),
+        noise(2, 11, 600),
         noise(2, 600, 11),
         noise(1, 9, 9, dtype=np.int8),
         np.uint64(2**63 + 5),

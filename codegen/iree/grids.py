@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from xdsl.ir import Block
+
 from samebits.codegen.iree.lanes import Arithmetic, Body, Lanes
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.writer import Index, Writer, type_name
 from samebits.codegen.kernels import Bindings, Grid
+from samebits.ir.dialects.array import ConstantOp
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.kernel import GridOp, LoopOp, ReduceKernelOp
 from samebits.ir.types import BOOL, U8
@@ -15,9 +18,19 @@ from samebits.ir.types import BOOL, U8
 _WORK_OF_A_GROUP = 1 << 20
 
 
+def _work(block: Block) -> int:
+    """The ops that one point runs. A trip count that comes at launch is guessed."""
+    work = 0
+    for op in block.ops:
+        if isinstance(op, LoopOp):
+            count = op.args[0].owner
+            work += _work(op.body) * (int(count.value) if isinstance(count, ConstantOp) else 16)
+        work += 1
+    return work
+
+
 def _groups(op: GridOp, items: int) -> int:
-    ops = sum(32 if isinstance(inner, LoopOp) else 1 for inner in op.body.walk())
-    return max(1, min(items, math.prod(op.extents) * ops // _WORK_OF_A_GROUP))
+    return max(1, min(items, math.prod(op.extents) * _work(op.body) // _WORK_OF_A_GROUP))
 
 
 def _coordinates(writer: Writer, flat: str, extents: Sequence[Index]) -> list[str]:

@@ -1,7 +1,7 @@
 """Scans, sorts, scatters, products and random bits, as simpler ops or as general kernels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,7 @@ from samebits.ir.types import (
 from samebits.ir.value import Value, call, fma, where
 
 _DOT_RUN = 256
+_DOT_ROWS = 8
 
 
 def _around(x: Value, axis: int) -> Value:
@@ -72,31 +73,40 @@ def _reduce(builder: IRBuilder, x: Value, *, fn: str, axis: int) -> Value | None
 
 
 def _dot(builder: IRBuilder, a: Value, b: Value) -> Value:
+    """Each point computes one column of a few rows, whose chains of fma then overlap."""
     (batch, rows, depth), columns, dtype = a.shape, b.shape[2], a.dtype
+    height = min(rows, _DOT_ROWS)
 
-    def body(inner: BodyBuilder, matrix: Value, row: Value, column: Value) -> None:
-        zero, line = inner.constant(0, dtype), matrix * rows + row
+    def body(inner: BodyBuilder, matrix: Value, band: Value, column: Value) -> None:
+        # The last band overlaps the one before it, and writes the same values again.
+        top = matrix * rows + call("minimum", band * height, rows - height)
+        zeros = [inner.constant(0, dtype)] * height
 
-        def run(start: Value, length: int) -> Value:
-            def step(offset: Value, total: Value) -> list[Value]:
-                left = inner.load(0, line * depth + start + offset, dtype)
-                right = inner.load(1, (matrix * depth + start + offset) * columns + column, dtype)
-                return [fma(left, right, total) if dtype in FLOATS else left * right + total]
+        def add_run(start: Value, length: int, totals: Sequence[Value]) -> list[Value]:
+            def step(offset: Value, *sums: Value) -> list[Value]:
+                k = start + offset
+                right = inner.load(1, (matrix * depth + k) * columns + column, dtype)
+                lefts = (inner.load(0, (top + row) * depth + k, dtype) for row in range(height))
+                if dtype in FLOATS:
+                    return [fma(left, right, sum) for left, sum in zip(lefts, sums)]
+                return [left * right + sum for left, sum in zip(lefts, sums)]
 
-            return inner.loop(row.like(length), [zero], step)[0]
+            run = inner.loop(band.like(length), zeros, step)
+            return [total + part for total, part in zip(totals, run)]
 
         whole, rest = divmod(depth, _DOT_RUN)
-        total = zero
+        totals = zeros
         if whole:
-            (total,) = inner.loop(
-                row.like(whole), [zero], lambda k, total: [total + run(k * _DOT_RUN, _DOT_RUN)]
+            totals = inner.loop(
+                band.like(whole), zeros, lambda k, *sums: add_run(k * _DOT_RUN, _DOT_RUN, sums)
             )
         if rest:
-            total = total + run(row.like(whole * _DOT_RUN), rest)
-        inner.store(2, line * columns + column, total)
+            totals = add_run(band.like(whole * _DOT_RUN), rest, totals)
+        for row, total in enumerate(totals):
+            inner.store(2, (top + row) * columns + column, total)
 
     result = ArrayType((batch, rows, columns), dtype)
-    return map_kernel(builder, result.shape, [a, b], [result], body)[0]
+    return map_kernel(builder, (batch, -(-rows // height), columns), [a, b], [result], body)[0]
 
 
 def _as_ordered_integers(keys: Value) -> Value:
