@@ -313,5 +313,14 @@ def test_known_answers(any_device):
         assert sb.digest(found) == VECTORS["arrays"][f"digest({name}(ramp(2003) * 80))"]
 
 
+def test_the_exhaustive_check_notices_a_different_digest(capsys):
+    known = json.loads(exhaustive.DIGESTS.read_text())
+    outcomes = {name: exhaustive.Outcome(known[name]) for name in CORRECTLY_ROUNDED}
+    assert exhaustive.judge_by_digest(outcomes)
+    outcomes["tan"].digest = known["sin"]
+    assert not exhaustive.judge_by_digest(outcomes)
+    assert capsys.readouterr().out.endswith("different: tan\n")
+
+
 def test_the_coefficients_are_what_their_script_gives():
     assert coefficients.MODULE.read_text() == coefficients.source()

@@ -1,7 +1,8 @@
 """
 Measures the functions that are not correctly rounded: `python -m tools.accuracy`.
 
-It prints the worst error that it finds against mpmath, in units in the last place.
+It prints the worst error that it finds against mpmath, in units in the last place. For a complex
+result, those are the larger part's.
 """
 
 import argparse
@@ -204,7 +205,7 @@ def _measure(name: str, dtype: DType, count: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sorted({*REAL, *COMPLEX}), metavar="NAME")
-    parser.add_argument("--count", type=int, default=1_000_000, help="inputs for each function")
+    parser.add_argument("--count", type=int, default=500_000, help="about this many inputs each")
     parser.add_argument("--jobs", type=int, default=1, help="functions to measure at once")
     options = parser.parse_args()
     cases = [(name, F64) for name in REAL] + [(name, F32) for name in OTHERS]

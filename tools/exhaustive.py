@@ -102,7 +102,7 @@ def _update(path: Path, entries: dict[str, str]) -> None:
     path.write_text(json.dumps(known | entries, indent=2) + "\n")
 
 
-def _judge_by_reference(outcomes: dict[str, Outcome]) -> bool:
+def judge_by_reference(outcomes: dict[str, Outcome]) -> bool:
     for name, outcome in outcomes.items():
         print(f"{name}: {len(outcome.near_ties)} left to mpmath, {len(outcome.wrong)} wrong")
         for line in outcome.wrong[:40]:
@@ -113,7 +113,7 @@ def _judge_by_reference(outcomes: dict[str, Outcome]) -> bool:
     return not any(outcome.wrong for outcome in outcomes.values())
 
 
-def _judge_by_digest(outcomes: dict[str, Outcome]) -> bool:
+def judge_by_digest(outcomes: dict[str, Outcome]) -> bool:
     known = json.loads(DIGESTS.read_text())
     different = [name for name, outcome in outcomes.items() if outcome.digest != known[name]]
     print(f"different: {', '.join(different)}" if different else "every digest matches")
@@ -130,7 +130,7 @@ def main() -> int:
     task = partial(run, device=options.device, with_reference=options.reference)
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         outcomes = dict(zip(options.only, pool.map(task, options.only)))
-    judge = _judge_by_reference if options.reference else _judge_by_digest
+    judge = judge_by_reference if options.reference else judge_by_digest
     return 0 if judge(outcomes) else 1
 
 
