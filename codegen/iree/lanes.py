@@ -135,6 +135,11 @@ class Body(Arithmetic):
             self.values[op.result] = self._check(self.bindings.checks.index(op), *args)
         elif isinstance(op, LoopOp):
             self.values.update(zip(op.results, self._loop(op, args[0], args[1:])))
+        elif isinstance(op, MapOp) and op.fn in ("quot", "rem") and args[1].stride != 0:
+            # Idle lanes load zeros, which would trap if an earlier kernel guarded the divisor.
+            one = self.constant(1, args[1].dtype)
+            divisor = self.call("where", Lanes(self.mask, BOOL), args[1], one)
+            self.values[op.result] = self.call(op.fn, args[0], divisor)
         else:
             super().run(op)
 
