@@ -29,8 +29,8 @@ _OPERANDS = (int, float, complex, list, tuple, range)
 
 def _unary(name: str) -> _Unary:
     def method(self: Array) -> Array:
-        result: Array = dispatch.functions()[name](self)
-        return result
+        function: _Unary = dispatch.functions()[name]
+        return ufuncs.operate(name, function, self) if self._node.weak else function(self)
 
     return method
 
@@ -40,6 +40,8 @@ def _binary(name: str, swapped: bool = False) -> _Binary:
         if not (isinstance(other, _OPERANDS) or hasattr(other, "__array__")):
             return NotImplemented
         function = dispatch.functions()[name]
+        if self._node.weak:
+            return ufuncs.operate(name, function, *((other, self) if swapped else (self, other)))
         return function(other, self) if swapped else function(self, other)
 
     return method
@@ -429,5 +431,6 @@ from samebits.frontend.numpy import (  # noqa: E402
     inspection,
     manipulation,
     promotion,
+    ufuncs,
     views,
 )

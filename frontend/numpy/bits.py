@@ -4,7 +4,7 @@ from typing import Any
 
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, rearrange
+from samebits.frontend.numpy import elementwise, rearrange, views
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import EXACT, cast, common_dtype, constant, unchanged
 from samebits.frontend.numpy.ufuncs import at_least_int8, binary, unsupported
@@ -58,13 +58,13 @@ def _to_words(x: Array) -> Array:
     """The bits as unsigned integers, with a new last axis for the words of each element."""
     if x.dtype in COMPLEX:
         real, imag = (_to_words(apply(part, x)) for part in ("real", "imag"))
-        return apply("where", cast(rearrange.positions(2), BOOL), imag, real)
+        return apply("where", cast(views.iota(2), BOOL), imag, real)
     words = cast(x, U8) if x.dtype == BOOL else apply("bitcast", x, dtype=unsigned_like(x.dtype))
     return rearrange.reshaped(words, (*x.shape, 1))
 
 
 def _shifts(count: int, narrow: DType, wide: DType) -> Array:
-    return cast(elementwise.multiply(rearrange.positions(count), width(narrow)), wide)
+    return cast(elementwise.multiply(views.iota(count), width(narrow)), wide)
 
 
 def _resized(words: Array, dtype: DType) -> Array:
@@ -99,7 +99,9 @@ def bitcast(x: Any, dtype: Any, /) -> Array:
     words = _resized(_to_words(array), unsigned_like(part))
     values = cast(words, BOOL) if dtype == BOOL else apply("bitcast", words, dtype=part)
     if dtype in COMPLEX:
-        values = apply("complex", *(rearrange.column(values, 2, index) for index in (0, 1)))
+        values = apply(
+            "complex", *(views.view(values, (values.size // 2,), (2,), index) for index in (0, 1))
+        )
     return rearrange.reshaped(values, shape)
 
 

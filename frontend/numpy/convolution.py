@@ -5,8 +5,9 @@ from typing import Any
 
 from samebits.frontend.array import Array
 from samebits.frontend.graph import caller
-from samebits.frontend.numpy import products, rearrange, views
-from samebits.frontend.numpy.promotion import cast, filled, widened
+from samebits.frontend.numpy import joining, products, rearrange, views
+from samebits.frontend.numpy.arguments import as_int, one_of
+from samebits.frontend.numpy.promotion import cast, widened
 from samebits.ir.errors import TraceError
 from samebits.ir.types import c_strides
 
@@ -20,7 +21,7 @@ def _two(value: Any, name: str) -> Sequence[Any]:
 
 
 def _at_least(lowest: int, value: Any, name: str) -> int:
-    number = rearrange.whole_number(value, name)
+    number = as_int(value, name)
     if number < lowest:
         raise TraceError(f"{name} must be at least {lowest}, not {number}", where=caller())
     return number
@@ -30,9 +31,8 @@ def _margins(padding: Any, extent: int, reach: int, stride: int) -> list[int]:
     """The zeros before and after one axis."""
     if not isinstance(padding, str):
         return [_at_least(0, side, "padding") for side in _two(padding, "padding")]
-    if padding.lower() not in ("same", "valid"):
-        raise TraceError(f"padding {padding!r} is neither 'same' nor 'valid'", where=caller())
-    total = max(reach - 1 - (extent - 1) % stride, 0) if padding.lower() == "same" else 0
+    is_same = one_of(padding.lower(), ("same", "valid"), "padding") == "same"
+    total = max(reach - 1 - (extent - 1) % stride, 0) if is_same else 0
     return [total // 2, total - total // 2]
 
 
@@ -74,8 +74,7 @@ def conv2d(
 
     x = widened(x)
     if padded != extents:
-        zeros = filled(0, (batch, *padded, channels), x.dtype, x)
-        x = rearrange.placed(zeros, x, (0, margins[0][0], margins[1][0], 0))
+        x = joining.pad(x, [(0, 0), *margins, (0, 0)])
     image, row, column, _ = c_strides(x.shape)
     windows = views.view(
         x,

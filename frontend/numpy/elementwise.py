@@ -1,13 +1,14 @@
 """Exact elementwise arithmetic, with NumPy's promotion and broadcasting."""
 
-import operator
 from collections.abc import Callable
 from math import inf
 from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
+from samebits.frontend.numpy.arguments import as_int
 from samebits.frontend.numpy.maps import apply as apply
+from samebits.frontend.numpy.maps import checked
 from samebits.frontend.numpy.promotion import (
     EXACT,
     RANGES,
@@ -20,6 +21,7 @@ from samebits.frontend.numpy.promotion import (
     operand,
     promote,
     unchanged,
+    weakened,
     widened,
 )
 from samebits.frontend.numpy.promotion import astype as astype
@@ -55,7 +57,6 @@ nextafter = binary("nextafter", "nextafter", inexact, "The float next to x1 on t
 heaviside = binary("heaviside", "heaviside", inexact, "0 below zero, 1 above, and x2 at zero.")
 negative = unary("negative", "neg", common_dtype, "-x.")
 abs = unary("abs", "abs", common_dtype, "The absolute value, or the modulus.")
-fabs = unary("fabs", "abs", inexact, "The absolute value, as a float.")
 sign = unary("sign", "sign", common_dtype, "-1, 0, 1 or NaN, and x / abs(x) for complex numbers.")
 sqrt = unary("sqrt", "sqrt", inexact, "The square root.")
 rint = unary("rint", "rint", inexact, "The nearest whole number, ties to even, as a float.")
@@ -75,6 +76,14 @@ def positive(x: Any, /) -> Array:
     if array.dtype == BOOL:
         raise unsupported("positive", [BOOL])
     return unchanged(array)
+
+
+def fabs(x: Any, /) -> Array:
+    """The absolute value of a real number, as a float."""
+    array = _converted(x, inexact)
+    if array.dtype in COMPLEX:
+        raise unsupported("fabs", [array.dtype])
+    return abs(array)
 
 
 def square(x: Any, /) -> Array:
@@ -113,6 +122,11 @@ def _integer_power(x: Array, exponent: int) -> Array:
 
 def pow(x1: Any, x2: Any, /) -> Array:
     """x1 ** x2. Python exponents take shortcuts, which have the bits of the general case."""
+    kinds = kind_of(x1 := operand(x1)), kind_of(x2 := operand(x2))
+    if isinstance(x2, Array) and kinds[1] is int and common_dtype(*kinds) in INTEGERS:
+        # Python would give a float here, and NumPy would raise.
+        is_natural = apply("le", constant(0, x2.dtype), x2)
+        x2 = weakened(checked(x2, is_natural, "cannot raise an integer to the negative power {}"))
     if type(x2) not in (int, float):
         return _power(x1, x2)
     x, y = promote(x1, x2)
@@ -164,11 +178,7 @@ def _round_integer(x: Array, unit: int) -> Array:
 
 def round(x: Any, /, decimals: int = 0) -> Array:
     """Rounds to a number of decimal places, ties to even."""
-    array = asarray(x)
-    try:
-        decimals = operator.index(decimals)
-    except TypeError:
-        raise TraceError(f"decimals must be an int, not {decimals!r}", where=caller()) from None
+    array, decimals = asarray(x), as_int(decimals, "decimals")
     if array.dtype in INTEGERS:
         return (
             unchanged(array) if decimals >= 0 else _round_integer(array, 10 ** min(-decimals, 20))
@@ -203,7 +213,7 @@ def frexp(x: Any, /) -> tuple[Array, Array]:
 def ldexp(x1: Any, x2: Any, /) -> Array:
     """x1 * 2**x2 for an integer x2, rounded once."""
     array, twos = _converted(x1, inexact), asarray(x2)
-    if array.dtype in COMPLEX or twos.dtype not in EXACT:
+    if array.dtype in COMPLEX or twos.dtype not in EXACT - {U64}:
         raise unsupported("ldexp", [array.dtype, twos.dtype])
     wide = widened(array)
     return cast(apply("ldexp", wide, cast(twos, wide.dtype)), array.dtype)

@@ -40,3 +40,8 @@ def apply(fn: str, *operands: Array, dtype: DType | None = None) -> Array:
         raise TraceError(error.message, where=caller()) from None
     nodes = [x.node for x in broadcast_together(fn, operands)]
     return Array(record(ops.MAP, *nodes, fn=fn, dtype=dtype))
+
+
+def checked(x: Array, holds: Array, message: str, error: str = "range") -> Array:
+    """`x`, but evaluating it fails unless `holds` does everywhere. "{}" shows the culprit."""
+    return Array(record(ops.CHECK, x.node, holds.node, error=error, message=message))

@@ -5,12 +5,13 @@ from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, rearrange, reductions, views
+from samebits.frontend.numpy import elementwise, manipulation, rearrange, reductions, views
+from samebits.frontend.numpy.arguments import as_axes, as_int
 from samebits.frontend.numpy.maps import apply, common_shape
 from samebits.frontend.numpy.promotion import cast, filled, promote, unchanged, widened
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
-from samebits.ir.types import BOOL, COMPLEX, I32, I64, c_strides
+from samebits.ir.types import BOOL, COMPLEX, I32, I64
 
 __all__ = ["dot", "inner", "matmul", "outer", "tensordot", "trace", "vdot", "vecdot"]
 
@@ -40,7 +41,7 @@ def _mismatch(name: str, a: Array, b: Array, reason: str) -> TraceError:
     return TraceError(message, where=caller())
 
 
-def _contract(name: str, a: Array, b: Array, a_axes: list[int], b_axes: list[int]) -> Array:
+def _contract(name: str, a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]) -> Array:
     extents = [a.shape[axis] for axis in a_axes], [b.shape[axis] for axis in b_axes]
     if extents[0] != extents[1]:
         raise _mismatch(name, a, b, "the summed axes have sizes {} and {}".format(*extents))
@@ -95,15 +96,10 @@ def vdot(a: Any, b: Any, /) -> Array:
     return _contract("vdot", _conjugated(a), b, [0], [0])
 
 
-def _axis_last(x: Array, axis: Any) -> Array:
-    index = rearrange.one_axis(axis, x)
-    return rearrange.permuted(x, [*rearrange.other_axes(x, [index]), index])
-
-
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The dot products of conj(x1) and x2 along an axis. The other axes broadcast."""
     x1, x2 = factors(x1, x2)
-    a, b = _axis_last(_conjugated(x1), axis), _axis_last(x2, axis)
+    a, b = (manipulation.moveaxis(x, as_int(axis, "an axis"), -1) for x in (_conjugated(x1), x2))
     if a.shape[-1] != b.shape[-1]:
         raise _mismatch("vecdot", x1, x2, f"their sizes differ along axis {axis}")
     rows = rearrange.reshaped(a, (*a.shape[:-1], 1, a.shape[-1]))
@@ -122,26 +118,15 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     """Sums over pairs of axes, which are flattened in the order given."""
     a, b = factors(x1, x2)
     if not isinstance(axes, Sequence):
-        count = rearrange.whole_number(axes, "axes")
+        count = as_int(axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):
             raise _mismatch("tensordot", a, b, f"they do not both have {count} axes")
         axes = range(-count, 0), range(count)
     if len(axes) != 2:
         raise TraceError(f"axes must be an int or a pair, not {axes!r}", where=caller())
-    return _contract("tensordot", a, b, *map(rearrange.some_axes, axes, (a, b)))
+    return _contract("tensordot", a, b, as_axes(axes[0], a.ndim), as_axes(axes[1], b.ndim))
 
 
 def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
     """The `sum` of a diagonal."""
-    array, offset = asarray(x), rearrange.whole_number(offset, "offset")
-    row, column = rearrange.some_axes((axis1, axis2), array)
-    others, strides = rearrange.other_axes(array, [row, column]), c_strides(array.shape)
-    down, across = max(-offset, 0), max(offset, 0)
-    length = max(min(array.shape[row] - down, array.shape[column] - across), 0)
-    diagonal = views.view(
-        array,
-        [*(array.shape[axis] for axis in others), length],
-        [*(strides[axis] for axis in others), strides[row] + strides[column]],
-        down * strides[row] + across * strides[column],
-    )
-    return reductions.sum(diagonal, -1, dtype)
+    return reductions.sum(manipulation.diagonal(asarray(x), offset, axis1, axis2), -1, dtype)

@@ -14,10 +14,10 @@ import ml_dtypes
 import numpy as np
 
 from samebits.frontend.array import Array, as_dtype, asarray
-from samebits.frontend.graph import Node, caller, record
+from samebits.frontend.graph import Node, caller
 from samebits.frontend.numpy import views
-from samebits.frontend.numpy.maps import apply
-from samebits.ir import ops
+from samebits.frontend.numpy.arguments import one_of
+from samebits.frontend.numpy.maps import apply, checked
 from samebits.ir.errors import OutOfRangeError, TraceError
 from samebits.ir.types import (
     ALL,
@@ -49,7 +49,7 @@ EXACT = BOOLS | INTEGERS
 REAL_FLOATS = HALVES | FLOATS
 RANGES = {dtype: range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) for dtype in INTEGERS}
 
-_NUMBERS = frozenset({bool, int, float, complex})
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _WEAK_KINDS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _REMEMBERED_CONSTANTS = 1024
 _constants: dict[tuple[Any, DType], Node] = {}
@@ -57,7 +57,7 @@ _constants: dict[tuple[Any, DType], Node] = {}
 
 def operand(value: Any) -> Operand:
     """An array, unless the value is a Python number."""
-    if type(value) is Array or type(value) in _NUMBERS:
+    if type(value) is Array or type(value) in PYTHON_NUMBERS:
         return value  # type: ignore[no-any-return]
     return asarray(value)
 
@@ -89,7 +89,9 @@ def _with_sticky_bit(numerator: int, digits: int) -> int:
 
 
 def _new_constant(value: Scalar, dtype: DType) -> Array:
-    if dtype in INTEGERS and int(value.real) not in RANGES[dtype]:
+    if isinstance(value, complex) and dtype not in COMPLEX | BOOLS:
+        raise TraceError(f"{value} is not a {dtype}", where=caller())
+    if dtype in INTEGERS and not RANGES[dtype][0] <= value.real <= RANGES[dtype][-1]:
         raise OutOfRangeError(f"{value} does not fit in {dtype}", where=caller())
     if dtype not in EXACT:
         # NumPy rounds twice here: an int by way of float64, and to bfloat16 by way of float32.
@@ -106,7 +108,7 @@ def _new_constant(value: Scalar, dtype: DType) -> Array:
     return views.constant(value, dtype)
 
 
-def constant(value: Scalar, dtype: DType) -> Array:
+def constant_node(value: Scalar, dtype: DType) -> Node:
     """A Python number, rounded once. Recording each anew would double the cost of `a * 2.0`."""
     # Equality cannot tell the zeros apart, and finds no NaN.
     is_plain = value and value == value and type(value) is not complex
@@ -116,7 +118,11 @@ def constant(value: Scalar, dtype: DType) -> Array:
         if len(_constants) >= _REMEMBERED_CONSTANTS:
             _constants.clear()
         found = _constants[key] = _new_constant(value, dtype).node
-    return Array(found)
+    return found
+
+
+def constant(value: Scalar, dtype: DType) -> Array:
+    return Array(constant_node(value, dtype))
 
 
 def filled(value: Scalar, shape: Shape, dtype: DType, *sources: Array) -> Array:
@@ -130,8 +136,7 @@ def _checked_to_fit(x: Array, dtype: DType) -> Array:
     own, wanted = RANGES[x.dtype], RANGES[dtype]
     low, high = (constant(n, x.dtype) for n in (max(own[0], wanted[0]), min(own[-1], wanted[-1])))
     fits = apply("and", apply("le", low, x), apply("le", x, high))
-    message = f"{{}} does not fit in {dtype}"
-    return Array(record(ops.CHECK, x.node, fits.node, error="range", message=message))
+    return checked(x, fits, f"{{}} does not fit in {dtype}")
 
 
 def cast(x: Operand, dtype: DType) -> Array:
@@ -149,6 +154,13 @@ def cast(x: Operand, dtype: DType) -> Array:
 def unchanged(x: Array) -> Array:
     """`x` as a result: it is not weak, and assigning to it leaves `x` alone."""
     return Array((views.view(x, (), ()) if x.node.weak else x).node)
+
+
+def weakened(x: Array) -> Array:
+    """A scalar as a Python number."""
+    number = views.view(x, (), ())
+    number.node.weak = True
+    return number
 
 
 def promote(*values: Any) -> list[Array]:
@@ -185,7 +197,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         raise TraceError("result_type needs at least one array or dtype", where=caller())
     return common_dtype(
         *(
-            kind_of(value) if type(value) in _NUMBERS | {Array} else _dtype_of(value)
+            kind_of(value) if type(value) in PYTHON_NUMBERS | {Array} else _dtype_of(value)
             for value in arrays_and_dtypes
         )
     )
@@ -198,8 +210,7 @@ def promote_types(first: Any, second: Any, /) -> DType:
 def can_cast(from_: Any, to: Any, /, casting: str = "safe") -> bool:
     """Whether NumPy's rule `casting` allows the conversion."""
     source, target = _dtype_of(from_), as_dtype(to)
-    if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
-        raise TraceError(f"{casting!r} is not a rule for casting", where=caller())
+    one_of(casting, ("no", "equiv", "safe", "same_kind", "unsafe"), "casting")
     if {source, target} == HALVES:
         return casting in ("same_kind", "unsafe")
     source, target = (F16 if dtype == BF16 else dtype for dtype in (source, target))
@@ -223,10 +234,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         return any([isdtype(dtype, one) for one in kind])
     if not isinstance(kind, str):
         return as_dtype(dtype) == as_dtype(kind)
-    if kind not in _FAMILIES:
-        hint = f"the kinds are {', '.join(map(repr, _FAMILIES))}"
-        raise TraceError(f"{kind!r} is not a kind of dtype", where=caller(), hint=hint)
-    return as_dtype(dtype) in _FAMILIES[kind]
+    return as_dtype(dtype) in _FAMILIES[one_of(kind, list(_FAMILIES), "kind")]
 
 
 @dataclass(frozen=True)

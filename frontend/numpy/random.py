@@ -6,13 +6,19 @@ A key is a uint64 array of rank 0, so it can be traced. One key always gives the
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, logic, rearrange, transcendental, views
-from samebits.frontend.numpy.maps import apply, common_shape
+from samebits.frontend.numpy import (
+    elementwise,
+    logic,
+    rearrange,
+    transcendental,
+    views,
+)
+from samebits.frontend.numpy.arguments import as_shape
+from samebits.frontend.numpy.maps import apply, checked, common_shape
 from samebits.frontend.numpy.promotion import (
     RANGES,
     REAL_FLOATS,
@@ -52,14 +58,6 @@ def _checked_key(key: Any) -> Array:
     return array
 
 
-def _checked_shape(shape: Any) -> Shape:
-    extents = shape if isinstance(shape, Sequence) else [shape]
-    result = tuple(rearrange.whole_number(extent, "a size") for extent in extents)
-    if any(extent < 0 for extent in result):
-        raise TraceError(f"the shape {result} has a negative size", where=caller())
-    return result
-
-
 def _checked_dtype(name: str, dtype: Any, allowed: frozenset[DType]) -> DType:
     if as_dtype(dtype) not in allowed:
         hint = f"it makes {', '.join(sorted(map(str, allowed)))}"
@@ -97,7 +95,7 @@ def key(seed: Any, *, device: str | None = None) -> Array:
 
 def split(key: Any, num: Any = 2) -> Array:
     """An array of `num` new keys."""
-    return _draws(key, _checked_shape(num), U64, 1, _SPLIT_STREAM)[0]
+    return _draws(key, as_shape(num), U64, 1, _SPLIT_STREAM)[0]
 
 
 def fold_in(key: Any, data: Any) -> Array:
@@ -112,7 +110,7 @@ def _word(dtype: DType) -> DType:
 def bits(key: Any, shape: Any = (), dtype: Any = U32) -> Array:
     """Unsigned integers whose bits are all random."""
     dtype = _checked_dtype("bits", dtype, UNSIGNED)
-    return cast(_draws(key, _checked_shape(shape), _word(dtype), 1, _BITS_STREAM)[0], dtype)
+    return cast(_draws(key, as_shape(shape), _word(dtype), 1, _BITS_STREAM)[0], dtype)
 
 
 def _fraction(words: Array, dtype: DType) -> Array:
@@ -126,7 +124,7 @@ def uniform(
     key: Any, shape: Any = (), dtype: Any = F64, minval: Any = 0.0, maxval: Any = 1.0
 ) -> Array:
     """Floats spread evenly from `minval` up to, but without, `maxval`."""
-    shape, dtype = _checked_shape(shape), _checked_dtype("uniform", dtype, REAL_FLOATS)
+    shape, dtype = as_shape(shape), _checked_dtype("uniform", dtype, REAL_FLOATS)
     fraction = _fraction(_draws(key, shape, _word(dtype), 1, _BITS_STREAM)[0], dtype)
     low, high = (cast(_checked_bound(bound, shape), dtype) for bound in (minval, maxval))
     result = elementwise.fma(fraction, high - low, low)
@@ -135,7 +133,7 @@ def uniform(
 
 def normal(key: Any, shape: Any = (), dtype: Any = F64) -> Array:
     """Floats with mean 0 and variance 1, by the method of Box and Muller."""
-    shape, dtype = _checked_shape(shape), _checked_dtype("normal", dtype, REAL_FLOATS)
+    shape, dtype = as_shape(shape), _checked_dtype("normal", dtype, REAL_FLOATS)
     wide = F64 if dtype == F64 else F32
     first, second = _draws(key, shape, _word(dtype), 2, _BITS_STREAM)
     # The whole word is used, so that the tails reach further than a float's digits would.
@@ -154,7 +152,7 @@ def _wrapped(bound: Operand) -> Array:
 
 def integers(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = I64) -> Array:
     """Integers from `minval` up to, but without, `maxval`. The dtype does not affect them."""
-    shape, dtype = _checked_shape(shape), _checked_dtype("integers", dtype, INTEGERS)
+    shape, dtype = as_shape(shape), _checked_dtype("integers", dtype, INTEGERS)
     low, high = _checked_bound(minval, shape), _checked_bound(maxval, shape)
     start, allowed = _wrapped(low), RANGES[dtype]
     span = _wrapped(high) - start
@@ -165,7 +163,7 @@ def integers(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = I64) -
     else:
         holds = logic.less(low, high) & logic.less_equal(allowed.start, low)
         holds = holds & logic.less_equal(high, allowed.stop)
-        span = Array(record(ops.CHECK, span.node, holds.node, error="range", message=rule))
+        span = checked(span, holds, rule)
     # The top word of the span times a 128-bit fraction. A span of 2^64 has wrapped to 0.
     fine, coarse = _draws(key, shape, U64, 2, _BITS_STREAM)
     carry = apply("mulhi", fine, span)

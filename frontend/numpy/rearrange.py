@@ -1,46 +1,13 @@
 """Brings operands into the layouts that the structural ops take, by views alone."""
 
 import math
-import operator
 from collections.abc import Sequence
-from typing import Any
 
 from samebits.frontend.array import Array
-from samebits.frontend.graph import caller, record
+from samebits.frontend.graph import record
 from samebits.frontend.numpy import views
 from samebits.ir import ops
-from samebits.ir.errors import BoundsError, TraceError
-from samebits.ir.types import I64, Shape, c_strides
-
-
-def whole_number(value: Any, what: str) -> int:
-    try:
-        return operator.index(value)
-    except TraceError:
-        raise
-    except TypeError:
-        raise TraceError(f"{what} must be an int, not {value!r}", where=caller()) from None
-
-
-def one_axis(axis: Any, x: Array) -> int:
-    index = whole_number(axis, "an axis")
-    if not -x.ndim <= index < x.ndim:
-        raise BoundsError(f"axis {index} is out of range for a {x.node.type}", where=caller())
-    return index % x.ndim
-
-
-def some_axes(axis: Any, x: Array) -> list[int]:
-    """The axes that an int, a sequence or None names, in the order given."""
-    if axis is None:
-        return list(range(x.ndim))
-    axes = [one_axis(one, x) for one in (axis if isinstance(axis, Sequence) else [axis])]
-    if len(set(axes)) < len(axes):
-        raise TraceError(f"the axes {axis} name one axis twice", where=caller())
-    return axes
-
-
-def positions(count: int) -> Array:
-    return Array(record(ops.IOTA, shape=(count,), dtype=I64))
+from samebits.ir.types import Shape, c_strides
 
 
 def reshaped(x: Array, shape: Shape) -> Array:
@@ -74,18 +41,6 @@ def window(x: Array, axis: int, start: int, count: int) -> Array:
     """`count` elements along an axis."""
     strides = c_strides(x.shape)
     return views.view(x, with_extent(x.shape, axis, count), strides, start * strides[axis])
-
-
-def column(x: Array, columns: int, index: int) -> Array:
-    """One column of `x`, read as rows of the given length."""
-    return views.view(x, (x.size // columns,), (columns,), index)
-
-
-def placed(base: Array, values: Array, corner: Sequence[int]) -> Array:
-    """`base` with a block of `values` written at the index `corner`."""
-    strides = c_strides(base.shape)
-    offset = sum(map(operator.mul, corner, strides))
-    return views.update(base, values, strides, offset) if values.size else base
 
 
 def gathered(x: Array, indices: Array) -> Array:

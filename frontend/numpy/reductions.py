@@ -6,7 +6,15 @@ from typing import Any
 
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, logic, rearrange, transcendental, views
+from samebits.frontend.numpy import (
+    elementwise,
+    joining,
+    logic,
+    rearrange,
+    transcendental,
+    views,
+)
+from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import (
     EXACT,
@@ -31,6 +39,10 @@ _IDENTITIES = {"add": 0, "mul": 1}
 _ON_BOOLS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}
 
 
+def _axes(axis: Any, x: Array) -> list[int]:
+    return list(range(x.ndim) if axis is None else as_axes(axis, x.ndim))
+
+
 def _result_shape(x: Array, axes: list[int], keepdims: bool) -> Shape:
     extents = enumerate(x.shape)
     return tuple(1 if i in axes else n for i, n in extents if keepdims or i not in axes)
@@ -45,7 +57,7 @@ def _flattened(x: Array, axes: list[int]) -> tuple[Array, int]:
 
 
 def _reduce(fn: str, x: Array, axis: Any, keepdims: bool, initial: Any = None) -> Array:
-    axes = rearrange.some_axes(axis, x)
+    axes = _axes(axis, x)
     shape, wide = _result_shape(x, axes, keepdims), widened(x)
     first = None if initial is None else widened(cast(_scalar(initial), x.dtype))
     if builtins.all(x.shape[axis] for axis in axes):
@@ -149,7 +161,7 @@ def _samples(x: Any, dtype: Any) -> tuple[Array, DType]:
 
 
 def _count(x: Array, axis: Any) -> int:
-    return math.prod(x.shape[index] for index in rearrange.some_axes(axis, x))
+    return math.prod(x.shape[index] for index in _axes(axis, x))
 
 
 def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
@@ -218,7 +230,7 @@ def softmax(x: Any, /, axis: Any = -1) -> Array:
 
 
 def _first_winner(fn: str, x: Array, axis: Any, keepdims: bool) -> Array:
-    axes = rearrange.some_axes(None if axis is None else [axis], x)
+    axes = _axes(None if axis is None else as_int(axis, "an axis"), x)
     rows, position = _flattened(widened(x), axes)
     count = rows.shape[position]
     if not count:
@@ -227,7 +239,7 @@ def _first_winner(fn: str, x: Array, axis: Any, keepdims: bool) -> Array:
     if x.dtype not in EXACT:
         wins = logic.logical_or(wins, logic.isnan(rows))
     shape = (count,) + (1,) * (rows.ndim - position - 1)
-    indices = elementwise.where(wins, rearrange.reshaped(rearrange.positions(count), shape), count)
+    indices = elementwise.where(wins, rearrange.reshaped(views.iota(count), shape), count)
     return rearrange.reshaped(min(indices, position), _result_shape(x, axes, keepdims))
 
 
@@ -241,29 +253,17 @@ def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     return _first_winner("maximum", asarray(x), axis, keepdims)
 
 
-def _joined(pieces: list[Array], axis: int) -> Array:
-    """Pieces that differ in shape only along the axis, one after the other."""
-    dtype, start = common_dtype(*(piece.dtype for piece in pieces)), 0
-    extent = builtins.sum(piece.shape[axis] for piece in pieces)
-    result = filled(0, rearrange.with_extent(pieces[0].shape, axis, extent), dtype, *pieces)
-    for piece in pieces:
-        corner = rearrange.with_extent((0,) * piece.ndim, axis, start)
-        result = rearrange.placed(result, cast(piece, dtype), corner)
-        start += piece.shape[axis]
-    return result
-
-
 def _scan(fn: str, x: Array, axis: Any, include_initial: bool = False) -> Array:
     if axis is None or not x.ndim:
         x = rearrange.reshaped(x, (x.size,))
-    axis, result = rearrange.one_axis(0 if axis is None else axis, x), unchanged(x)
+    axis, result = as_axis(0 if axis is None else axis, x.ndim), unchanged(x)
     if x.size:
         # Bools have no arithmetic in a scan, so they are counted.
         wide = cast(x, I64) if x.dtype == BOOL else widened(x)
         result = cast(Array(record(ops.SCAN, wide.node, fn=fn, axis=axis)), x.dtype)
     if include_initial:
         first = filled(_IDENTITIES[fn], rearrange.with_extent(x.shape, axis, 1), x.dtype)
-        result = _joined([first, result], axis)
+        result = joining.concat([first, result], axis)
     return result
 
 
@@ -301,23 +301,18 @@ def cumulative_prod(
 
 def _border(value: Any, x: Array, axis: int) -> Array:
     border, shape = unchanged(asarray(value)), rearrange.with_extent(x.shape, axis, 1)
-    if not border.ndim:
-        return views.broadcast(border, shape)
-    if border.ndim != x.ndim or rearrange.with_extent(border.shape, axis, 1) != shape:
-        message = f"diff cannot join a {border.node.type} to a {x.node.type} along axis {axis}"
-        raise TraceError(message, where=caller())
-    return border
+    return border if border.ndim else views.broadcast(border, shape)
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """Each element minus the one before it, `n` times over. Bools are compared instead."""
-    result, n = unchanged(asarray(x)), rearrange.whole_number(n, "n")
-    axis = rearrange.one_axis(axis, result)
+    result, n = unchanged(asarray(x)), as_int(n, "n")
+    axis = as_axis(axis, result.ndim)
     if n < 0:
         raise TraceError(f"diff cannot have the negative order {n}", where=caller())
     if n and (prepend is not None or append is not None):
         pieces = [piece for piece in (prepend, result, append) if piece is not None]
-        result = _joined([_border(piece, result, axis) for piece in pieces], axis)
+        result = joining.concat([_border(piece, result, axis) for piece in pieces], axis)
     step = logic.not_equal if result.dtype == BOOL else elementwise.subtract
     for count in reversed(range(result.shape[axis])[-n:] if n else ()):
         later, earlier = (rearrange.window(result, axis, start, count) for start in (1, 0))

@@ -4,16 +4,21 @@ from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import bits, elementwise, logic, rearrange
-from samebits.frontend.numpy.maps import apply
+from samebits.frontend.numpy import (
+    bits,
+    elementwise,
+    logic,
+    rearrange,
+    views,
+)
+from samebits.frontend.numpy.arguments import as_axis, one_of
+from samebits.frontend.numpy.maps import apply, checked
 from samebits.frontend.numpy.promotion import EXACT, cast, filled, promote, unchanged, widened
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
 from samebits.ir.types import BOOL, COMPLEX, I64, INTEGERS, U64
 
 __all__ = ["argsort", "isin", "searchsorted", "sort"]
-
-_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
 def _keys(x: Array, descending: bool = False) -> list[Array]:
@@ -27,9 +32,7 @@ def _keys(x: Array, descending: bool = False) -> list[Array]:
 def _pick(rows: Array, order: Array) -> Array:
     """Each row's elements, at that row's indices."""
     count, length = rows.shape
-    starts = elementwise.multiply(
-        rearrange.reshaped(rearrange.positions(count), (count, 1)), length
-    )
+    starts = elementwise.multiply(rearrange.reshaped(views.iota(count), (count, 1)), length)
     return rearrange.gathered(rows, elementwise.add(starts, order))
 
 
@@ -42,11 +45,11 @@ def _order(rows: Array, descending: bool) -> Array:
 
 
 def _sorted(x: Array, axis: Any, kind: Any, descending: bool, as_indices: bool) -> Array:
-    if kind not in _KINDS:
-        raise TraceError(f"{kind!r} is not a kind of sort", where=caller())
+    if kind is not None:
+        one_of(kind, ("quicksort", "mergesort", "heapsort", "stable"), "kind")
     if axis is None:
         x, axis = rearrange.reshaped(x, (x.size,)), 0
-    axis = rearrange.one_axis(axis, x)
+    axis = as_axis(axis, x.ndim)
     if not x.size:
         return filled(0, x.shape, I64 if as_indices else x.dtype, x)
     others = rearrange.other_axes(x, [axis])
@@ -92,8 +95,9 @@ def _in_order(table: Array, sorter: Array) -> Array:
         raise TraceError(message, where=caller())
     inside = logic.greater_equal(sorter, 0) & logic.less(sorter, table.size)
     message = f"sorter index {{}} is out of range for size {table.size}"
-    checked = record(ops.CHECK, sorter.node, inside.node, error="bounds", message=message)
-    indices = elementwise.clip(cast(Array(checked), I64), 0, table.size - 1)
+    indices = elementwise.clip(
+        cast(checked(sorter, inside, message, "bounds"), I64), 0, table.size - 1
+    )
     return rearrange.gathered(table, indices) if table.size else table
 
 
@@ -102,8 +106,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     table, values = promote(unchanged(asarray(x1)), unchanged(asarray(x2)))
     if table.ndim != 1:
         raise TraceError(f"searchsorted needs a row, not a {table.node.type}", where=caller())
-    if side not in ("left", "right"):
-        raise TraceError(f"side {side!r} is neither 'left' nor 'right'", where=caller())
+    one_of(side, ("left", "right"), "side")
     if sorter is not None:
         table = _in_order(table, asarray(sorter))
     # The answer is one of `count` places from `found` on, so no probe can leave the table.
