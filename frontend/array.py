@@ -9,15 +9,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from blake3 import blake3
 
-from samebits.frontend import trees
-from samebits.frontend.evaluate import buffer_of, evaluate, read
+from samebits.frontend.evaluate import buffer_of, is_evaluated, read
 from samebits.frontend.graph import Node, caller
 from samebits.frontend.numpy.arguments import as_device, one_of
 from samebits.ir.errors import TraceError, UnavailableError
-from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape, canonical
-from samebits.runtime.devices import device_name, open_device
+from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape
+from samebits.runtime.devices import device_name
 
 if TYPE_CHECKING:
     from samebits.frontend.numpy.aliases import Alias
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
 _Unary = Callable[["Array"], "Array"]
 _Binary = Callable[["Array", Any], "Array"]
 _OPERANDS = (int, float, complex, list, tuple, range)
+NUMPY_HINT = "a NumPy array cannot hold or be indexed by traced values: use sb.asarray or sb.zeros"
 
 
 def _unary(name: str) -> _Unary:
@@ -81,12 +80,13 @@ class Array:
     arrays that NumPy would have changed along with it.
     """
 
-    __slots__ = ("__weakref__", "_node", "alias")
+    __slots__ = ("__weakref__", "_node", "alias", "made_in")
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __init__(self, node: Node):
         self._node = node
         self.alias: Alias | None = None
+        self.made_in = ENTERED.get()
 
     @property
     def node(self) -> Node:
@@ -96,6 +96,12 @@ class Array:
 
     @node.setter
     def node(self, node: Node) -> None:
+        if (entered := ENTERED.get()) is not None and entered is not self.made_in:
+            raise TraceError(
+                "a compiled function cannot change an array from outside it",
+                where=caller(),
+                hint="write to a .copy(), and return that",
+            )
         self._node = node
 
     def ignoring_writes(self) -> Array:
@@ -132,7 +138,7 @@ class Array:
 
     @property
     def is_evaluated(self) -> bool:
-        return self._node.buffer is not None
+        return is_evaluated(self._node)
 
     def to_device(self, device: str, /, *, stream: None = None) -> Array:
         if stream is not None:
@@ -146,10 +152,7 @@ class Array:
             return np.array(read(self.node), dtype, copy=copy)
         except TraceError as error:
             if self._node.trace is not None and self._node.trace.is_open:
-                error.hint = (
-                    "a NumPy array cannot hold or be indexed by a traced value, so make it with "
-                    f"sb.asarray or sb.zeros; otherwise {error.hint}"
-                )
+                error.hint = f"{NUMPY_HINT}; otherwise {error.hint}"
             raise
 
     def tolist(self) -> Any:
@@ -247,10 +250,15 @@ class Array:
     def __deepcopy__(self, memo: Any) -> Array:
         return Array(self.node)
 
-    def astype(self, dtype: Any, *, copy: bool = True, device: Any = None) -> Array:
-        if not copy and as_dtype(dtype) == self.dtype and device is None:
+    def astype(
+        self, dtype: Any, *, casting: str = "unsafe", copy: bool = True, device: Any = None
+    ) -> Array:
+        if casting != "unsafe" and not promotion.can_cast(self, dtype, casting):
+            message = f"{self.dtype} to {as_dtype(dtype)} is not a {casting} cast"
+            raise TraceError(message, where=caller())
+        if not copy and as_dtype(dtype) == self.dtype and device is None and not self._node.weak:
             return self
-        return asarray(promotion.astype(Array(self.node), dtype), device=device)
+        return promotion.astype(self, dtype, device=device)
 
     def view(self, dtype: Any = None) -> Array:
         """The same bytes as another dtype."""
@@ -280,14 +288,7 @@ class Array:
     def mT(self) -> Array:
         return manipulation.matrix_transpose(self)
 
-    @property
-    def real(self) -> Array:
-        return views.tie(asarray(dispatch.functions()["real"](self)), self)
-
-    @property
-    def imag(self) -> Array:
-        return views.tie(asarray(dispatch.functions()["imag"](self)), self)
-
+    real, imag = map(property, _methods(np.real, np.imag))
     all, any, argmax, argmin = _methods(np.all, np.any, np.argmax, np.argmin)
     max, min, mean, prod, sum = _methods(np.max, np.min, np.mean, np.prod, np.sum)
     std, var, cumsum, cumprod = _methods(np.std, np.var, np.cumsum, np.cumprod)
@@ -391,6 +392,10 @@ def asarray(
     if not isinstance(value, Array):
         return conversion.from_host(value, dtype, device)
     node = value.node
+    if node.weak:
+        # A traced Python number becomes what the number itself would.
+        number = promotion.cast(value, dtype) if dtype in INTEGERS else value
+        node = promotion.unchanged(number).node
     if device is not None and device != node.device and node.trace is None:
         node = Node(node.type, device, buffer_of(node))
     return Array(node) if dtype is None else promotion.astype(Array(node), dtype)
@@ -402,22 +407,6 @@ def _unpickled(data: Data, device: str | None) -> Array:
         return asarray(data, device=device)
     except UnavailableError:
         return asarray(data)
-
-
-def eval(*arrays: Any) -> None:
-    """Returns once the arrays are computed. They may be nested in tuples, lists and dicts."""
-    nodes = [item.node for item in trees.flatten(arrays)[0] if isinstance(item, Array)]
-    evaluate(nodes)
-    for name in {node.ran_on for node in nodes if node.ran_on}:
-        open_device(name).synchronize()
-
-
-def digest(value: Any) -> str:
-    """BLAKE3 of the little-endian bytes in C order, as 64 hex digits."""
-    array, hasher = asarray(value), blake3(max_threads=1)
-    for chunk in buffer_of(array.node).chunks():
-        hasher.update(canonical(chunk.view(array.dtype)).view(np.uint8).data)
-    return hasher.hexdigest()
 
 
 # These are written in terms of Array, so they can only load now.
@@ -434,3 +423,4 @@ from samebits.frontend.numpy import (  # noqa: E402
     ufuncs,
     views,
 )
+from samebits.frontend.tracing import ENTERED  # noqa: E402

@@ -8,7 +8,7 @@ from typing import Any
 
 from samebits.frontend import trees
 from samebits.frontend.arguments import NUMBERS, Arguments, as_operand, is_array_like
-from samebits.frontend.array import Array
+from samebits.frontend.array import NUMPY_HINT, Array
 from samebits.frontend.evaluate import leaf
 from samebits.frontend.graph import (
     GRAPH_LOCK,
@@ -22,6 +22,7 @@ from samebits.frontend.graph import (
 )
 from samebits.frontend.watch import Watch, watch
 from samebits.ir import ops
+from samebits.ir.errors import TraceError
 from samebits.ir.types import ArrayType, spell
 
 
@@ -113,6 +114,13 @@ def trace_call(function: Callable[..., Any], call: Arguments) -> Traced:
     try:
         leaves, structure = trees.flatten(call.call(function, map(Array, placeholders)))
         leaves = [_result(value) for value in leaves]
+    except ValueError as error:
+        # NumPy hides our error from `numpy_array[i] = traced` behind one about sequences.
+        cause = error.__cause__
+        if isinstance(cause, TraceError) and "with a sequence" in str(error):
+            cause.hint = f"{NUMPY_HINT}; otherwise {cause.hint}"
+            raise cause from None
+        raise
     finally:
         trace.is_open = False
         ENTERED.reset(token)

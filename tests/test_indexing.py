@@ -250,6 +250,7 @@ DIFFERENT_IN_NUMPY = [
     "x.T[0] = 5; y = x",
     "x.ravel()[0] = 5; y = x",
     "x.real[0] = 5; y = x",
+    "np.einsum('ii->i', x[:, :3])[:] = 5; y = x",
     "v = x[0]; v += 1; y = x",
     "v = x[0, 0, ...]; v += 1; y = x",
     "v = x[0]; v += 1; x[1] = v; y = x",
@@ -267,13 +268,28 @@ DIFFERENT_IN_NUMPY = [
 @pytest.mark.parametrize("program", DIFFERENT_IN_NUMPY)
 def test_a_write_that_numpy_would_share_raises(program):
     def function(x, k):
-        names = {"x": x + 0, "k": k}
+        names = {"x": x + 0, "k": k, "np": np}
         exec(program, names)
         return names["y"] + 0
 
     for run in (function, sb.compile(function)):
         with pytest.raises(sb.TraceError, match=r"<string>:1(?s:.*)share no memory(?s:.*)copy"):
             run(sb.ones((3, 4)), 1)
+
+
+@pytest.mark.parametrize(
+    "statement", ["state[0] = x[0]", "state[0] = 1", "state += x", "np.add(x, 1, out=state)"]
+)
+def test_a_captured_array_cannot_be_changed(statement):
+    def function(x, array):
+        exec(statement, {"state": array, "x": x, "np": np})
+        return array
+
+    state = sb.zeros(2)
+    with pytest.raises(sb.TraceError, match="^<string>:1: .*from outside"):
+        sb.compile(lambda x: function(x, state))(np.ones(2))
+    assert sb.compile(lambda x: function(x, state.copy()))(np.ones(2))[0] > 0
+    assert state.tolist() == [0, 0]
 
 
 def test_a_refused_write_changes_nothing():

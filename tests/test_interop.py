@@ -104,6 +104,9 @@ def test_a_numpy_array_takes_values_but_not_traced_ones():
     assert_same_bits(accumulate(sb.ones(2)), np.full(2, 2.0))
     with pytest.raises(sb.TraceError, match=r"total \+= x(?s:.*)sb.zeros"):
         sb.compile(accumulate)(np.ones(2))
+    for key in (0, slice(None)):
+        with pytest.raises(sb.TraceError, match=r"test_interop.py:\d+(?s:.*)sb.zeros"):
+            sb.compile(lambda x, key=key: operator.setitem(np.ones(2), key, x))(1.0)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ BAD = """
     split(v, 2); split(v, 0); concatenate([]); concatenate([m, v]); concatenate([s, s]); stack([m, m.T]); tile(v, -1); repeat(v, [1, 2]); repeat(v, -1)
     roll(t, (1, 2), (0, 1, 2)); pad(m, -1); pad(m, (1, 2, 3)); pad(m, 0.5); pad(m, 1, "median"); pad(e, 1, "edge"); diag(t); tril(s); rot90(v)
     zeros(-1); zeros(2, "U3"); full(2, 300, "i1"); full(3, [1, 2]); arange(0, 1, 0); arange(np.inf); arange(1j); linspace(0, 1, -1); eye(2.0)
-    asarray([[1], [2, 3]]); asarray([v, m]); asarray("one"); asarray([None], "f4"); asarray([2**70]); asarray([1], copy=False); meshgrid(v, indexing="yx")
+    asarray([[1], [2, 3]]); asarray([v, m]); asarray("one"); asarray([None], "f4"); asarray([2**70]); asarray([1], copy=False); asarray(1j, "f4"); zeros((1,) * 65); m.astype("f4", casting="safe"); meshgrid(v, indexing="yx")
 """
 
 
@@ -122,6 +122,18 @@ def test_lists_may_hold_traced_arrays():
 
     assert_same_bits(sb.compile(rotation)(0.5, 0.25), np.float32([[0.5, -0.25], [0.25, 1]]))
     assert not sb.asarray([sb.ones(2), np.zeros(2)]).is_evaluated
+
+
+def test_a_traced_number_becomes_what_the_number_would():
+    def function(k):
+        x = sb.ones(2, sb.int8)
+        return sb.asarray(k) * x, sb.full(2, k) * x, x.at[0].add(k), sb.linspace(x * 0.5, k, 3)
+
+    for found, expected in zip(sb.compile(function)(7), function(7)):
+        assert_same_bits(found, expected)
+    for run in (function, sb.compile(function)):
+        with pytest.raises(OverflowError, match="300"):
+            sb.eval(run(300))
 
 
 def test_a_traced_shift_and_traced_ends():

@@ -8,29 +8,20 @@ become stale, and reading one raises.
 from __future__ import annotations
 
 import weakref
-from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from samebits.frontend.graph import caller
+from samebits.frontend.strides import Layout
 from samebits.ir.errors import Place, TraceError
-from samebits.ir.types import Shape
 
 _OVERLAP_STEPS = 10_000
 _ORIGIN = np.zeros(1, np.uint8)
 _NO_KEY = object()
 
 
-class Window(NamedTuple):
-    """Element i is element `offset + dot(i, strides)` of an array in C order."""
-
-    shape: Shape
-    strides: Shape
-    offset: int = 0
-
-
-def _overlap(a: Window | None, b: Window | None) -> bool:
+def _overlap(a: Layout | None, b: Layout | None) -> bool:
     """None stands for a whole array. It errs only toward True."""
     if a is None or b is None:
         return True
@@ -64,7 +55,7 @@ class Alias:
         "writer",
     )
 
-    def __init__(self, parent: Alias | None = None, window: Window | None = None):
+    def __init__(self, parent: Alias | None = None, window: Layout | None = None):
         self.family: set[weakref.ref[Alias]] = set() if parent is None else parent.family
         self.token = weakref.ref(self, self.family.discard)
         self.family.add(self.token)
@@ -82,12 +73,12 @@ class Alias:
         """Whether this is a view of an array that is still alive."""
         return any(other.parent is None or other.token is self.parent for other in self.others())
 
-    def was_cut(self, parent: Alias, key: object, window: Window | None) -> bool:
+    def was_cut(self, parent: Alias, key: object, window: Layout | None) -> bool:
         """Whether this is `parent[key]`."""
         same_part = self.key is key if window is None else self.window == window
         return self.parent is parent.token and same_part
 
-    def wrote(self, window: Window | None, source: Alias | None = None) -> None:
+    def wrote(self, window: Layout | None, source: Alias | None = None) -> None:
         """Marks the arrays that would see a write. Its `source` holds those values already."""
         for other in self.others():
             if other.parent is self.token:

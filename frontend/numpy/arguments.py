@@ -9,6 +9,9 @@ from samebits.ir.errors import BoundsError, Error, TraceError
 from samebits.ir.types import Shape
 from samebits.runtime.devices import AUTO, device_name, open_device
 
+# The interpreter is NumPy, which allows no more.
+MAX_RANK = 64
+
 
 def as_int(value: Any, what: str) -> int:
     try:
@@ -30,6 +33,8 @@ def as_shape(value: Any) -> Shape:
     shape = as_ints(value, "a size")
     if shape and min(shape) < 0:
         raise TraceError(f"the shape {shape} has a negative size", where=caller())
+    if len(shape) > MAX_RANK:
+        raise TraceError(f"{len(shape)} axes are more than {MAX_RANK}", where=caller())
     return shape
 
 

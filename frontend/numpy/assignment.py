@@ -9,9 +9,10 @@ import numpy as np
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import Node, caller, record
 from samebits.frontend.numpy import elementwise, keys, maps, promotion, views
-from samebits.frontend.numpy.aliases import Alias, Window
+from samebits.frontend.numpy.aliases import Alias
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.indexing import gather
+from samebits.frontend.strides import Layout
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
 from samebits.ir.types import BOOL, COMPLEX, INTEGERS, DType, Shape
@@ -48,7 +49,7 @@ def _scatter(x: Array, selection: keys.Selection, values: Array, fn: str) -> Arr
         if (shape[-1], strides[-1]) != (x.shape[-1 - whole], width) or shape[-1] == 1:
             break
         shape, strides, width, whole = shape[:-1], strides[:-1], width * shape[-1], whole + 1
-    rows = selection._replace(window=Window(shape, strides, offset)).places()
+    rows = selection._replace(window=Layout(shape, strides, offset)).places()
     if width > 1:
         rows = maps.apply("quot", rows, views.constant(width, rows.dtype))
     node = record(
@@ -89,7 +90,7 @@ def _masked(x: Array, parts: list[Any], value: Array, fn: str) -> Array | None:
     return new if region.shape == x.shape and len(parts) == 2 else _written(x, region, new, "set")
 
 
-def _updated(x: Array, key: Any, value: Any, fn: str) -> tuple[Array, Window | None]:
+def _updated(x: Array, key: Any, value: Any, fn: str) -> tuple[Array, Layout | None]:
     """The new array, and the window that was written, if it is one."""
     parts, value = keys.parts_of(x, key), filling(value, x.dtype)
     if (result := _masked(x, parts, value, fn)) is not None:
@@ -102,14 +103,23 @@ def _updated(x: Array, key: Any, value: Any, fn: str) -> tuple[Array, Window | N
 class At:
     """`x.at`. Index it, then call `set` or `add`. Repeated indices apply in index order."""
 
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array):
+        self._array = array
+
+    def __getitem__(self, key: Any) -> Elements:
+        return Elements(self._array, key)
+
+
+class Elements:
+    """`x.at[key]`."""
+
     __slots__ = ("_array", "_key")
 
-    def __init__(self, array: Array, key: Any = ...):
+    def __init__(self, array: Array, key: Any):
         self._array = array
         self._key = key
-
-    def __getitem__(self, key: Any) -> At:
-        return At(self._array, key)
 
     def set(self, value: Any) -> Array:
         """A new array with these elements replaced by `value`, converted to the array's dtype."""
@@ -117,15 +127,14 @@ class At:
 
     def add(self, value: Any) -> Array:
         """A new array with `value`, converted to the array's dtype, added to these elements."""
-        x = self._array
-        addend = value if isinstance(value, int | float | complex) else asarray(value)
+        x, addend = self._array, promotion.operand(value)
         dtype = promotion.result_type(x.dtype, addend)
         if not {dtype, x.dtype} <= INTEGERS:
             _require_same_kind(dtype, x.dtype)
         return _updated(x, self._key, addend, "add")[0]
 
 
-def _rebind(x: Array, node: Node, window: Window | None, source: Alias | None = None) -> None:
+def _rebind(x: Array, node: Node, window: Layout | None, source: Alias | None = None) -> None:
     x.node = node
     if x.alias is not None:
         x.alias.overwritten = x.alias.writer = None

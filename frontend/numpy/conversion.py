@@ -47,7 +47,8 @@ def _host_data(value: Any, dtype: DType | None) -> Data:
             with np.errstate(all="ignore"):
                 if data.dtype == object and dtype not in INTEGERS:
                     data = np.array([1.0 * item for item in data.flat]).reshape(data.shape)
-                if is_python and dtype in INTEGERS and not isinstance(value, np.generic):
+                is_lossy = dtype in INTEGERS or (data.dtype in COMPLEX and dtype not in COMPLEX)
+                if is_python and is_lossy and not isinstance(value, np.generic):
                     # This refuses the numbers that do not fit.
                     data = np.asarray(value, dtype)
                 elif _numpy_converts_exactly(as_dtype(data.dtype), dtype):

@@ -134,7 +134,7 @@ def _count(start: float, stop: float, step: float) -> int:
 
 
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Array:
     """
     NumPy's formula. The first two elements `a` and `b` are `start` and `start + step`, converted
@@ -164,7 +164,6 @@ def arange(
 def linspace(
     start: Any,
     stop: Any,
-    /,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,

@@ -19,8 +19,8 @@ from samebits.ir.errors import TraceError, UnsupportedError
 
 # These compare, print or save an array, and compute no numbers. NumPy may run them on values.
 _READERS = frozenset(
-    "allclose array2string array_equal array_equiv array_repr array_str isclose may_share_memory "
-    "save savetxt savez savez_compressed shares_memory".split()
+    "allclose array2string array_equal array_equiv array_repr array_str may_share_memory save "
+    "savetxt savez savez_compressed shares_memory".split()
 )
 _DTYPE_QUERIES = frozenset({"common_type", "iscomplexobj", "isrealobj"})
 _SAME_IN_LINALG = frozenset({"matmul", "matrix_transpose", "tensordot", "vecdot"})
@@ -115,6 +115,15 @@ def _deliver(label: str, result: Any, out: Any) -> Any:
     return out
 
 
+def _gives_view(numpy_function: Callable[..., Any], args: Sequence[Any]) -> bool:
+    """Whether NumPy gives a view of the last argument, where our function does not say so."""
+    if numpy_function is np.einsum and len(args) == 2:
+        before, arrow, after = str(args[0]).replace(" ", "").partition("->")
+        letters = before.replace(".", "")
+        return set(letters) <= set(after) if arrow else len(set(letters)) == len(letters)
+    return numpy_function is np.real or numpy_function is np.imag
+
+
 def call(numpy_function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls our function of the same name, with arguments that are in NumPy's order and names."""
     label = f"np.{numpy_function.__name__}"
@@ -139,6 +148,8 @@ def call(numpy_function: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
             args += [given.pop(name) for name in theirs.positional if name in given]
     out = given.pop("out", None)
     result = function(*args, **_keywords(label, function, given, theirs.defaults))
+    if args and isinstance(args[-1], Array) and _gives_view(numpy_function, args):
+        result = views.tie(result, args[-1])
     return _deliver(label, result, out)
 
 

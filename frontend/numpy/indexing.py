@@ -22,6 +22,11 @@ def gather(x: Array, selection: keys.Selection) -> Array:
 
 
 def get_item(x: Array, key: Any) -> Array:
+    shape = x.shape
+    # Loops mostly ask for one row, which needs none of the work below.
+    if type(key) is int and shape and 0 <= key < shape[0]:
+        first, *rest = c_strides(shape)
+        return (views.shared if rest else views.view)(x, shape[1:], rest, key * first)
     selection = keys.select(x, keys.parts_of(x, key))
     items = key if isinstance(key, tuple) else (key,)
     # NumPy gives a view unless there is an index array, or the result is one of its scalars.

@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from samebits.frontend.numpy import promotion
-from samebits.frontend.numpy.arguments import as_device
+from samebits.frontend.numpy.arguments import MAX_RANK, as_device
 from samebits.ir.types import ALL, C128, F64, HALVES, I64, DType
 from samebits.runtime.devices import AUTO, device_name, devices
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-# The interpreter is NumPy, which allows 64 axes, and `tile` doubles the rank on its way.
-_MAX_RANK = 32
 
 
 class NamespaceInfo:
@@ -22,7 +20,7 @@ class NamespaceInfo:
         return {
             "boolean indexing": True,
             "data-dependent shapes": True,
-            "max dimensions": _MAX_RANK,
+            "max dimensions": MAX_RANK,
         }
 
     def default_device(self) -> str:

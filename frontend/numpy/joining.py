@@ -126,11 +126,13 @@ def tile(x: Any, /, reps: Any) -> Array:
     x, counts = asarray(x), as_shape(reps)
     shape = (1,) * (len(counts) - x.ndim) + x.shape
     counts = (1,) * (x.ndim - len(counts)) + counts
-    interleaved = views.view(
-        x,
-        [extent for pair in zip(counts, shape) for extent in pair],
-        [stride for own in c_strides(shape) for stride in (0, own)],
-    )
+    axes = [
+        axis
+        for count, extent, stride in zip(counts, shape, c_strides(shape))
+        for axis in ((count, 0), (extent, stride))
+        if axis[0] != 1
+    ]
+    interleaved = views.view(x, [extent for extent, _ in axes], [stride for _, stride in axes])
     return views.reshaped(interleaved, tuple(a * b for a, b in zip(counts, shape)))
 
 

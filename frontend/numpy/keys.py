@@ -10,8 +10,8 @@ import numpy as np
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise, maps, views
-from samebits.frontend.numpy.aliases import Window
 from samebits.frontend.numpy.arguments import as_int
+from samebits.frontend.strides import Layout
 from samebits.ir import ops
 from samebits.ir.errors import BoundsError, TraceError
 from samebits.ir.types import BOOL, I64, INTEGERS, U64, Data, Shape, c_strides
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     and their axes come before axis `position` of the window.
     """
 
-    window: Window
+    window: Layout
     offsets: Array | None = None
     position: int = 0
 
@@ -200,7 +200,7 @@ def select(x: Array, parts: list[Any]) -> Selection:
                 stride = own[axis + taken - 1] if taken else 1
                 terms.append(index if stride == 1 else index * stride)
         axis += taken
-    window = Window(tuple(shape), tuple(strides), offset)
+    window = Layout(tuple(shape), tuple(strides), offset)
     if not terms:
         return Selection(window)
     are_adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
@@ -212,4 +212,4 @@ def along(x: Array, axis: int, index: Array) -> Selection:
     shape, strides = list(x.shape), list(c_strides(x.shape))
     del shape[axis]
     stride = strides.pop(axis)
-    return Selection(Window(tuple(shape), tuple(strides)), index * stride, axis)
+    return Selection(Layout(tuple(shape), tuple(strides), 0), index * stride, axis)

@@ -7,7 +7,8 @@ from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import record
-from samebits.frontend.numpy.aliases import Alias, Window
+from samebits.frontend.numpy.aliases import Alias
+from samebits.frontend.strides import Layout
 from samebits.ir import ops
 from samebits.ir.types import I64, DType, Shape, c_strides, spell
 
@@ -49,7 +50,7 @@ def operand(x: Any) -> Array:
     return x if isinstance(x, Array) else asarray(x)
 
 
-def tie(result: Array, base: Array, window: Window | None = None) -> Array:
+def tie(result: Array, base: Array, window: Layout | None = None) -> Array:
     """Notes that NumPy would make `result` a view of `base`."""
     if base.alias is None:
         base.alias = Alias()
@@ -59,6 +60,6 @@ def tie(result: Array, base: Array, window: Window | None = None) -> Array:
 
 def shared(x: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Array:
     """A view that is a view in NumPy too."""
-    window = Window(tuple(shape), tuple(strides), offset)
+    window = Layout(tuple(shape), tuple(strides), offset)
     is_whole = window.shape == x.shape and window.strides == c_strides(x.shape) and not offset
     return tie(Array(x.node) if is_whole and not x.node.weak else view(x, *window), x, window)
