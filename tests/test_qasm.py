@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.frontend.qasm import limits
 from tests.helpers import QASM2, QASM3, amplitudes, unitary
 
 C = sb.Circuit
@@ -35,6 +36,26 @@ def test_expression(head, expression, value):
 def test_integers_divide_in_version_3_with_a_warning():
     with pytest.warns(sb.QasmWarning, match=r"1/2 is 0(?s:.*)1\.0/2"):
         assert angle(QASM3, "1/2") == 0
+    with pytest.warns(sb.QasmWarning, match="3/2 is 1"):
+        C.from_qasm("qubit q; for float t in {3/2} rx(t) q;")
+
+
+@pytest.mark.parametrize("statement", ["reset q;", "measure q;"])
+def test_measurements_and_resets_count_toward_the_limit(statement, monkeypatch):
+    monkeypatch.setattr(limits, "GATES", 1000)
+    with pytest.raises(sb.QasmError, match="expands"):
+        C.from_qasm(f"qubit[100] q; for int i in [1:20] {statement}")
+
+
+def test_an_include_cannot_be_of_another_version(tmp_path):
+    (tmp_path / "old.inc").write_text("OPENQASM 2.0; gate g a { rx(2^3) a; }")
+    for version in (2, 3):
+        (tmp_path / f"{version}.qasm").write_text(
+            f'OPENQASM {version}; include "old.inc"; qreg q[1]; g q;'
+        )
+    assert C.load(tmp_path / "2.qasm").digest() == C(1).rx(8, 0).digest()
+    with pytest.raises(sb.QasmError, match="old.inc:1:10: .* cannot include version"):
+        C.load(tmp_path / "3.qasm")
 
 
 def test_the_version_follows_the_includes():
@@ -77,7 +98,9 @@ def test_phases_follow_qiskit():
         ("qubit q; gate g a { s a; rx(1) a; } inv @ g q; pow(-2) @ t q; pow(0) @ x q;",
          C(1).rx(-1, 0).sdg(0).tdg(0).tdg(0)),
         ("qubit[2] q; pow(0.5) @ gphase(1); cnot q[0], q[1]; vi q[0];", C(2).gphase(0.5).cx(0, 1).sxdg(0)),
-        ("#pragma x y\nqubit q;\n@note a b\nx q; /* x q; */ bit c = measure q;", C(1, 1).x(0).measure(0, 0)),
+        ("qubit q; stretch s; const duration d = 2 * (s + 5 ns) - durationof({ x q; }); h q;", C(1).h(0)),
+        ("qubit[2] q; inv @inv @s q[0]; ctrl @x q[0], q[1];", C(2).s(0).cx(0, 1)),
+        ("#pragma braket result state_vector\n#pragma x y\nqubit q;\n@note a b\nx q; /* x q; */ bit c = measure q;", C(1, 1).x(0).measure(0, 0)),
         ("qubit[2] q; bit[2] c; c[1] = measure q[0]; measure q[1] -> c[0];", C(2, 2).measure([0, 1], [1, 0])),
         ("qubit q; rx(pi) q; const float pi = 1; rx(pi) q; rx(pi) q; rx(2.5) q;",
          C(1).rx(math.pi, 0).rx(1, 0).rx(1, 0).rx(2.5, 0)),
@@ -148,6 +171,12 @@ DOUBLING = "gate g0 a { }" + "".join(f"gate g{k + 1} a {{ g{k} a; g{k} a; }}" fo
         ("rx(" + "(" * 999 + "1;", "(" * 900 + "1", "nested"), ("OPENQASM 3;", "OPEN", "first"),
         ("if (c[0]) x q[0];", "if", "not supported"), ("input float t;", "input", "not supported"),
         ("pow(0.5) @ swap q[0], q[1];", "pow", "not supported"),
+        ("#pragma braket unitary([[0, 1], [1, 0]]) q[0]", "#", "unitary pragma is not supported"),
+        ("pragma braket noise bit_flip(0.1) q[0]", "pragma", "noise pragma is not supported"),
+        ("duration d = 5ns x q[0];", " x", "expected ';'"), ("stretch d x q[0];", " x", "expected ';'"),
+        ("x q[1:0];", "1:", "no qubits"), ("gate reset a { x a; }", "reset", "keyword"),
+        ("gate nop a { x a; }", "nop", "keyword"), ("qubit r[2];", "[", "after the type"),
+        ("for int i in [0:1]", "for", "no body"), ("rx(popcount(-1)) q;", "pop", "negative"),
     ],
     ids=lambda value: value[:20],
 )  # fmt: skip

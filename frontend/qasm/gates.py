@@ -58,7 +58,7 @@ def loop_values(
     """The scope of each trip."""
     numbers: Sequence[Number]
     if isinstance(loop.values, syntax.Listed):
-        numbers = [values.number(item, scope) for item in loop.values.items]
+        numbers = [values.initial(item, loop.type, scope) for item in loop.values.items]
     else:
         numbers = span(values, loop.values, scope)
     budget.spend(len(numbers[: limits.GATES + 1]), values, loop.offset)
@@ -181,7 +181,7 @@ class Expander:
 
         found: dict[int, Gate] = {}
         body = syntax.Block(definition.offset, definition.body)
-        self._bind(body, set(names), outer, found)
+        self._bind(body, dict.fromkeys(names), outer, found)
         depth = 1 + max((g.depth for g in found.values() if isinstance(g, Defined)), default=0)
         if depth > limits.NESTING:
             message = f"gates call each other over {limits.NESTING} deep"
@@ -205,7 +205,7 @@ class Expander:
         return expand
 
     def _bind(
-        self, node: syntax.Statement, own: set[str], outer: Scope, found: dict[int, Gate]
+        self, node: syntax.Statement, own: Scope, outer: Scope, found: dict[int, Gate]
     ) -> None:
         if isinstance(node, syntax.GateCall | syntax.Idle):
             for operand in node.operands:
@@ -215,12 +215,12 @@ class Expander:
             if isinstance(node, syntax.GateCall):
                 found[id(node)] = self.find(node)
                 for param in node.params:
-                    self.values.require_defined(param, ChainMap(dict.fromkeys(own), outer))
+                    self.values.require_defined(param, ChainMap(own, outer))
         elif isinstance(node, syntax.Block):
             for inner in node.body:
                 self._bind(inner, own, outer, found)
         elif isinstance(node, syntax.For):
-            self._bind(node.body, own | {node.variable}, outer, found)
+            self._bind(node.body, ChainMap({node.variable: None}, own), outer, found)
         else:
             hint = "move it outside the definition"
             raise self.error(node.offset, "a gate's body can only apply gates", hint)

@@ -11,7 +11,7 @@ SPACE = r"(?:\s++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
 _TOKEN = re.compile(
     SPACE
     + r"""(?:
-        (?P<directive>(?:\#?pragma\b|@[^\W\d])[^\n]*)
+        (?P<directive>\#?pragma\b|@[^\W\d])
       | (?P<name>[^\W\d]\w*)
       | (?P<radix>0[xX][0-9a-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+)
       | (?P<number>(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][+-]?[0-9]+)?)
@@ -69,6 +69,12 @@ class Lexer:
         self.seek(token.offset + len(token.text))
         return token
 
+    def rest_of_line(self) -> str:
+        """From the start of the next token."""
+        text, start = self.source.text, self.token.offset
+        end = text.find("\n", start)
+        return text[start:] if end < 0 else text[start:end]
+
     def accept(self, text: str) -> bool:
         if self.token.text != text:
             return False
@@ -76,7 +82,7 @@ class Lexer:
         return True
 
     def expect(self, text: str) -> None:
-        # In `ctrl @x`, the rest of the line would pass for an annotation.
+        # In `ctrl @x`, `@x` would pass for the start of an annotation.
         if text == "@" and self.token.text.startswith("@"):
             self.seek(self.token.offset + 1)
         elif not self.accept(text):

@@ -46,9 +46,10 @@ def _select(
         hint = "only a register has indices"
         raise values.source.error(node.offset, f"this is a single {register.kind}", hint)
     if isinstance(node, syntax.Range):
-        return Register(
-            register.kind, [members[k] for k in span(values, node, scope, len(members))]
-        )
+        if not (positions := span(values, node, scope, len(members))):
+            hint = "a slice is [first:last] or [first:step:last], with both ends included"
+            raise values.source.error(node.offset, f"this slice has no {register.kind}s", hint)
+        return Register(register.kind, [members[k] for k in positions])
     items = node.items if isinstance(node, syntax.Listed) else [node]
     chosen = [
         members[_position(values, values.integer(item, scope), len(members), item.offset)]

@@ -22,6 +22,15 @@ _REFUSED = {
     "extern": "a simulator has no outside functions to call",
     **dict.fromkeys(("defcal", "cal", "defcalgrammar"), "pulses cannot be simulated as gates"),
 }
+# A gate of one of these names could be defined, but a call of it would be read as something else.
+_OLD_KEYWORDS = set("OPENQASM include qreg creg gate opaque measure reset barrier if".split())
+_KEYWORDS = {
+    *"qubit bit const output let for box delay nop duration stretch".split(),
+    *(*_OLD_KEYWORDS, *_REFUSED, *_MODIFIERS, *NUMBER_TYPES),
+}
+# Unlike other pragmas, these change the state.
+_ACTIVE_PRAGMA = re.compile(r"#?pragma\s+braket\s+(unitary|noise)\b")
+_CLOSERS = (")", "]", "}")
 
 
 def version_of(source: Source) -> int:
@@ -39,15 +48,22 @@ class Parser(ExpressionParser):
     def __init__(self, source: Source, version: int):
         super().__init__(source, version)
         if self.accept("OPENQASM"):
+            if self.token.text.partition(".")[0] != str(version):
+                message = f"an OpenQASM {version} program cannot include version {self.token}"
+                raise self.error(message, "the versions read expressions differently, so use one")
             self.advance()
             self.expect(";")
 
     def statement(self) -> Statement:
         matrix = None
         while self.token.kind == "directive":
-            if self.token.text.split()[0] == MATRIX_ANNOTATION:
-                matrix = self._matrix()
-            self.advance()
+            line = self.rest_of_line()
+            if line.split()[0] == MATRIX_ANNOTATION:
+                matrix = self._matrix(line)
+            elif match := _ACTIVE_PRAGMA.match(line):
+                hint = "it would change the state, so write it as gates or remove it"
+                raise self.source.refusal(self.token.offset, f"Braket's {match[1]} pragma", hint)
+            self.seek(self.token.offset + len(line))
         token = self.token
         statement = self._statement(token)
         if matrix is not None:
@@ -56,9 +72,9 @@ class Parser(ExpressionParser):
             statement.matrix = matrix
         return statement
 
-    def _matrix(self) -> tuple[float, ...]:
+    def _matrix(self, line: str) -> tuple[float, ...]:
         try:
-            words = tuple(map(float, self.token.text.split()[1:]))
+            words = tuple(map(float, line.split()[1:]))
         except ValueError:
             words = ()
         if len(words) != 8:
@@ -115,7 +131,7 @@ class Parser(ExpressionParser):
                 parts.append(self.reference())
             return syntax.Alias(name.offset, name.text, parts)
         qualified = self.accept("const") or self.accept("output")
-        if self.token.text in ("duration", "stretch"):
+        if self.accept("duration") or self.accept("stretch"):
             self._skip_until(";")
             return syntax.Block(offset, [])
         if self.token.text in ("qubit", "bit", *NUMBER_TYPES):
@@ -128,6 +144,9 @@ class Parser(ExpressionParser):
 
     def _declaration(self) -> Statement:
         kind, name = self.type(), self.name("a name to declare")
+        if self.token.text == "[":
+            hint = f"write {kind.name}[size] {name.text}"
+            raise self.error("a size goes after the type, not after the name", hint)
         declaration = syntax.Declaration(name.offset, kind, name.text)
         if kind.name == "qubit" or not self.accept("="):
             return declaration
@@ -142,10 +161,15 @@ class Parser(ExpressionParser):
 
     def _skip_until(self, closer: str) -> None:
         """Durations take no time in a simulation, so their expressions are passed over."""
-        depth = 0
-        while self.token.kind != "end" and (depth or self.token.text != closer):
-            text = self.advance().text
-            depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
+        depth, after_value = 0, False
+        while self.token.kind != "end":
+            kind, text, _ = self.token
+            # A name after a value starts the next statement, which must not be passed over too.
+            if not depth and (text in (closer, *_CLOSERS) or (after_value and kind == "name")):
+                return
+            depth += (text in ("(", "[", "{")) - (text in _CLOSERS)
+            after_value = kind == "name" or text in _CLOSERS
+            self.advance()
 
     def _skip_timing(self) -> None:
         if self.accept("["):
@@ -193,6 +217,8 @@ class Parser(ExpressionParser):
 
     def _definition(self) -> Statement:
         opaque, name = self.advance().text == "opaque", self.name("a gate's name")
+        if not opaque and name.text in (_KEYWORDS if self.version == 3 else _OLD_KEYWORDS):
+            raise self.source.error(name.offset, f"{name} is a keyword", "rename the gate")
         params = self.arguments(lambda: self.name("a parameter's name"))
         qubits = self.listed(lambda: self.name("a qubit's name"), "{", ";")
         if opaque:
@@ -216,5 +242,7 @@ class Parser(ExpressionParser):
             raise self.source.error(start, "a loop runs over a range or a set", hint)
         if bracketed:
             self.expect("]")
+        if self.token.kind == "end":
+            raise self.source.error(offset, "this loop has no body", "is the file cut short?")
         with self.nested():
             return syntax.For(offset, kind, variable, values, self.statement())

@@ -2,11 +2,13 @@
 
 import os
 from collections import ChainMap
+from collections.abc import Sequence
 from pathlib import Path
 
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.library import BRAKET, HQSLIB, STANDARD, Gate
 from samebits.frontend.circuit.rows import Row
+from samebits.frontend.graph import caller
 from samebits.frontend.qasm import limits, syntax
 from samebits.frontend.qasm.gates import GLOBAL_PHASE, Budget, Expander, loop_values
 from samebits.frontend.qasm.operands import Register, resolve
@@ -14,7 +16,7 @@ from samebits.frontend.qasm.parser import Parser, version_of
 from samebits.frontend.qasm.shortcut import Shortcut
 from samebits.frontend.qasm.source import Source, decode
 from samebits.frontend.qasm.values import Evaluator, Scope
-from samebits.ir.errors import Place, QasmError
+from samebits.ir.errors import Place, QasmError, TraceError
 
 _BUILT_IN = {"qelib1.inc": {}, "stdgates.inc": {}, "hqslib1.inc": HQSLIB}
 
@@ -100,7 +102,7 @@ class _Reader:
         elif isinstance(node, syntax.Measure):
             self._measure(node, scope)
         elif isinstance(node, syntax.Reset):
-            for qubit in self._register(node.qubits, scope, "qubit").members:
+            for qubit in self._event_qubits(node, scope):
                 self.storage.add_event("reset", qubit, None, self._place(node.offset))
         elif isinstance(node, syntax.Block):
             inner = ChainMap({}, scope) if node.scoped else scope
@@ -129,8 +131,13 @@ class _Reader:
         if scope is not self.program.scope:
             raise self.source.error(offset, f"{what} cannot be inside a block", "move it outside")
 
-    def _measure(self, node: syntax.Measure, scope: Scope) -> None:
+    def _event_qubits(self, node: syntax.Measure | syntax.Reset, scope: Scope) -> Sequence[int]:
         qubits = self._register(node.qubits, scope, "qubit").members
+        self.program.budget.spend(len(qubits), self.values, node.offset)
+        return qubits
+
+    def _measure(self, node: syntax.Measure, scope: Scope) -> None:
+        qubits = self._event_qubits(node, scope)
         bits = self._register(node.bits, scope, "bit").members if node.bits else None
         if bits is not None and len(bits) != len(qubits):
             message = f"cannot measure {len(qubits)} qubits into {len(bits)} bits"
@@ -153,8 +160,8 @@ class _Reader:
         if kind not in ("qubit", "bit"):
             if node.value is None:
                 return None
-            evaluate = values.real if kind in ("float", "angle") else values.number
-            return values.cast(evaluate(node.value, scope), node.type, scope, node.offset)
+            value = values.initial(node.value, node.type, scope)
+            return values.cast(value, node.type, scope, node.offset)
         self._require_global(node.offset, scope, f"a register of {kind}s")
         if kind == "qubit" and self.program.is_physical:
             message = "declared qubits cannot be mixed with physical ones"
@@ -220,6 +227,9 @@ def read_text(text: str | bytes, name: str = "<qasm>", folder: Path = Path()) ->
 
 
 def read_file(path: str | os.PathLike[str]) -> Circuit:
+    if not isinstance(path, str | os.PathLike):
+        hint = "to read text, use Circuit.from_qasm"
+        raise TraceError(f"expected a path, got {type(path).__name__}", where=caller(), hint=hint)
     try:
         data = Path(path).read_bytes()
     except (OSError, ValueError) as error:

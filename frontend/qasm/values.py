@@ -96,6 +96,11 @@ class Evaluator:
         finally:
             self._wants_float = False
 
+    def initial(self, node: syntax.Expression, kind: syntax.Type | None, scope: Scope) -> Number:
+        """The value for a variable of this type, before its cast."""
+        is_real = kind is not None and kind.name in ("float", "angle")
+        return self.real(node, scope) if is_real else self.number(node, scope)
+
     def angle(self, node: syntax.Expression, scope: Scope) -> float:
         value = self.real(node, scope)
         if not math.isfinite(value):
@@ -215,5 +220,8 @@ class Evaluator:
         if name in binary:
             return self._binary(Token("", binary[name], node.offset), *args)
         if name == "popcount":
+            if args[0] < 0:
+                hint = "cast it to a uint of the width you mean"
+                raise self.source.error(node.offset, "popcount of a negative number", hint)
             return self._whole(args[0], node.offset).bit_count()
         return _function(_FUNCTIONS[name], args[0])
