@@ -1,5 +1,7 @@
 """Building circuits."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -44,6 +46,12 @@ def test_other_tools_can_read_a_unitary_matrix():
     np.testing.assert_allclose(amplitudes(plain), amplitudes(circuit), atol=1e-12)
 
 
+def test_the_matrix_gate_names_its_parameters_in_the_order_that_qiskit_binds_them():
+    text = sb.Circuit(1).gate(np.eye(2), 0).to_qasm()
+    names = re.search(r"gate matrix\((.*?)\)", text)[1].split(", ")
+    assert names == sorted(names)
+
+
 def test_the_digest_covers_what_matters():
     circuits = [
         sb.Circuit(2).rx(1, 0), sb.Circuit(2).rx(1, 1), sb.Circuit(2).ry(1, 0), sb.Circuit(3).rx(1, 0),
@@ -76,6 +84,11 @@ def test_compose():
         (lambda c: c.h(2), "from 0 to 1, got 2"),
         (lambda c: c.h([0, -1]), "got -1"),
         (lambda c: c.h(0.5), "whole number"),
+        (lambda c: c.h(np.array(0.5)), "whole number"),
+        (lambda c: c.barrier([[0]]), "whole number"),
+        (lambda c: c.gate([[10**400, 0], [0, 1]], 0), "too large"),
+        (lambda c: c.compose(sb.Circuit(1, 2).x(0), 0, [1, 1], inplace=True), "different bits"),
+        (lambda c: c.load(3), "expected a path"),
         (lambda c: c.rx(1j, 0), "real number"),
         (lambda c: c.gate(np.eye(3), 0), "2x2"),
         (lambda c: c.measure(0, 0), "no classical bits"),

@@ -27,7 +27,8 @@ from samebits.ir.types import C128, COMPLEX, F64
 def whole_number(value: Any, what: str, lowest: int = 0, limit: int | None = None) -> int:
     """`value` as an int, from `lowest` up to but not including `limit`."""
     is_row = getattr(value, "ndim", 0) > 0
-    if isinstance(value, bool) or not hasattr(value, "__index__") or is_row:
+    is_other = isinstance(value, np.ndarray) and value.dtype.kind not in "iu"
+    if isinstance(value, bool) or not hasattr(value, "__index__") or is_row or is_other:
         raise TraceError(f"{what} must be a whole number, got {value!r}", where=caller())
     number = operator.index(value)
     if number < lowest or (limit is not None and number >= limit):
@@ -147,7 +148,7 @@ class Circuit(GateMethods):
         """Applies any 2x2 matrix, unitary or not, where all the controls are 1."""
         try:
             entries = np.array(matrix, C128, order="C")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise TraceError(f"the matrix is not of numbers: {error}", where=caller()) from None
         if entries.shape != (2, 2):
             raise TraceError(f"a gate's matrix is 2x2, got shape {entries.shape}", where=caller())
@@ -159,7 +160,9 @@ class Circuit(GateMethods):
 
     def barrier(self, *qubits: Qubits) -> Self:
         """Does nothing, as gates never move."""
-        self._qubits("barrier", {qubit for group in qubits for qubit in _several(group)})
+        for group in qubits:
+            for qubit in _several(group):
+                whole_number(qubit, "a qubit", limit=self.num_qubits)
         return self
 
     def measure(self, qubit: Qubits, cbit: int | Sequence[int]) -> Self:
@@ -234,6 +237,8 @@ class Circuit(GateMethods):
                 f"but {len(qubit_map)} and {len(bit_map)} were named",
                 where=caller(),
             )
+        if len(set(bit_map)) < len(bit_map):
+            raise TraceError(f"compose needs different bits, got {bit_map}", where=caller())
         result = self if inplace else self.copy()
         result.registers = dict(registers)
         result._extend(other, qubit_map, bit_map)

@@ -96,7 +96,7 @@ _BRANCH_MARGIN = 2.0**-40
 
 
 def fractional_power(rows: Sequence[Row], target: int, exponent: float) -> Row:
-    """The principal power of a unitary one-qubit gate. docs/numerics.md has the formula."""
+    """The principal power of a unitary one-qubit gate. See docs/numerics-circuits.md."""
     m = [_Complex(1.0, 0.0), _Complex(0.0, 0.0), _Complex(0.0, 0.0), _Complex(1.0, 0.0)]
     for words in _matrices(rows).tolist() if rows else ():
         g = [_Complex(*words[k : k + 2]) for k in range(0, 8, 2)]

@@ -18,7 +18,8 @@ from samebits.ir.gates import KINDS
 
 _SPELLINGS = {"u": "U", "sxdg": "inv @ sx"}
 # Other tools ignore the annotation, so a unitary matrix is also given to them as this gate.
-_UNITARY = "gate matrix(t, f, l, g) a { U(t, f, l) a; gphase(g); }"
+# Qiskit's importer binds a gate's parameters in alphabetical order, so they are named in it.
+_UNITARY = "gate matrix(p0, p1, p2, p3) a { U(p0, p1, p2) a; gphase(p3); }"
 _RESERVED = {
     *"""q matrix angle array barrier bit bool box break cal case complex const continue creg ctrl
     def default defcal defcalgrammar delay duration durationof else end extern false float for
