@@ -19,6 +19,8 @@ from samebits.ir.dialects.kernel import KERNEL
 from samebits.ir.errors import Place, TraceError
 
 _DATA_LINE = re.compile(r"^// data (\w+) (\S+)\s*$", re.MULTILINE)
+# A comment, or a string and its closing quote if it has one.
+_STRING = re.compile(r'//[^\n]*+|"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+("?)')
 
 
 def new_context() -> Context:
@@ -53,7 +55,17 @@ def verify(module: ModuleOp) -> str | None:
     return None
 
 
+def _place(text: str, name: str, offset: int) -> Place:
+    lines = text[:offset].split("\n")
+    return Place(name, len(lines), len(lines[-1]) + 1, text.split("\n")[len(lines) - 1])
+
+
 def from_text(text: str, name: str = "<text>") -> ModuleOp:
+    # xDSL takes exponential time to reject such a string.
+    for match in _STRING.finditer(text):
+        if match[1] == "":
+            where = _place(text, name, match.start())
+            raise TraceError("this string is never closed, or has a bad escape", where=where)
     try:
         appendix = {
             key: zlib.decompress(base64.b64decode(data)) for key, data in _DATA_LINE.findall(text)
@@ -63,15 +75,16 @@ def from_text(text: str, name: str = "<text>") -> ModuleOp:
     token = APPENDIX.set(appendix)
     try:
         module = Parser(new_context(), text, name).parse_module()
+        problem = verify(module)
     except ParseError as error:
-        lines = text[: error.span.start].split("\n")
-        source = text.split("\n")[len(lines) - 1]
-        where = Place(name, len(lines), len(lines[-1]) + 1, source)
-        raise TraceError(error.msg, where=where) from None
-    except (DiagnosticException, ValueError) as error:
-        raise TraceError(f"{name}: {error}") from None
+        raise TraceError(error.msg, where=_place(text, name, error.span.start)) from None
+    except RecursionError:
+        raise TraceError(f"{name}: this module is nested too deeply") from None
+    except Exception as error:
+        # xDSL reports damaged text with errors of many classes.
+        raise TraceError(f"{name}: {str(error) or 'this module is malformed'}") from error
     finally:
         APPENDIX.reset(token)
-    if problem := verify(module):
+    if problem:
         raise TraceError(f"{name}: {problem}")
     return module

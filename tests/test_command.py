@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.ir.text import from_text
 from tests.helpers import QASM2, VECTORS, python
 
 BELL = VECTORS["circuits"][0]
@@ -64,6 +65,45 @@ OVERFLOW = "qubit q;\n@samebits.matrix 9 0 0 0 0 0 1 0\nmine q;"
 def test_exit_status(args, stdin, status, message):
     done = samebits(*args, stdin=stdin)
     assert (done.returncode, done.stdout) == (status, "") and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ('module attributes {a = "' + "long " * 20 + "} {}", "<text>:1:24: .* never closed"),
+        ('module attributes {a = "' + "long " * 20 + '\\q"} {}', "bad escape"),
+        ("module {" * 2000, "nested too deeply"),
+        ("module attributes {a = dense<1> : tensor<99999999999999999999999xi8>} {}", "<text>"),
+    ],
+    ids=["unclosed", "escape", "nested", "huge"],
+)
+def test_damaged_ir_is_refused(text, message):
+    with pytest.raises(sb.TraceError, match=message):
+        from_text(text)
+
+
+@pytest.mark.parametrize(
+    "redirection, status, message",
+    [
+        ("run - <&-", 2, "<stdin>:1:1: this program has no qubits"),
+        ("--version >&-", 0, ""),
+        pytest.param(
+            "--version >/dev/full",
+            2,
+            "error: [Errno 28] No space left on device",
+            marks=pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no /dev/full"),
+        ),
+    ],
+)
+def test_a_closed_or_full_stream(redirection, status, message):
+    done = subprocess.run(
+        ["sh", "-c", f'"$0" -m samebits {redirection}', sys.executable],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONUNBUFFERED": ""},
+    )
+    assert (done.returncode, done.stderr.partition("\n")[0]) == (status, message)
+    assert "Exception" not in done.stderr
 
 
 def test_a_failed_run_keeps_the_old_file(tmp_path):

@@ -54,7 +54,20 @@ def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def main() -> None:
+    # Python has None for a stream that the shell closed.
+    for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, stream) is None:
+            setattr(sys, stream, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
     warnings.showwarning = _print_warning
     # At the default rate, collecting garbage takes a fifth of a short run.
     gc.set_threshold(200_000)
@@ -63,10 +76,8 @@ def main() -> None:
             app(prog_name="samebits")
         finally:
             gc.freeze()
-            sys.stdout.flush()
+            _flush_output()
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (errors.Error, MemoryError, OSError) as error:
         located = isinstance(error, errors.Error) and error.where is not None
