@@ -35,19 +35,25 @@ _REMEMBERED_SIGNATURES = 4096
 class _Program:
     """A trace, ready to run. Its results ask for `device`."""
 
-    __slots__ = ("captured", "device", "is_fresh", "is_single", "owner", "runner", "traced")
+    __slots__ = ("captured", "device", "is_fresh", "owner", "runner", "single", "traced")
 
     def __init__(self, traced: Traced, runner: Runner, device: str | None):
         self.traced = traced
         self.runner = runner
         self.device = device
         self.is_fresh = traced.watch.holds
-        self.is_single = traced.structure is None and type(traced.outline[0]) is ArrayType
+        # The type of the result, if that is just one array.
+        is_single = traced.structure is None and type(traced.outline[0]) is ArrayType
+        self.single: ArrayType | None = traced.outline[0] if is_single else None
         self.captured = [buffer_of(node) for node in traced.captured]
         # A method's instance, or a weak reference to it. Either way its id is not used again.
         self.owner: Any = None
 
     def results(self, buffers: Sequence[Buffer], ran_on: Device) -> Any:
+        if self.single:
+            node = Node(self.single, self.device, buffers[0])
+            node.ran_on = ran_on.name
+            return Array(node)
         remaining, leaves = iter(buffers), []
         for item in self.traced.outline:
             if type(item) is ArrayType:
@@ -55,7 +61,7 @@ class _Program:
                 node.ran_on = ran_on.name
                 item = Array(node)
             leaves.append(item)
-        return leaves[0] if self.is_single else trees.unflatten(self.traced.structure, iter(leaves))
+        return trees.unflatten(self.traced.structure, iter(leaves))
 
 
 def _copy(buffer: Buffer) -> Buffer:
@@ -97,7 +103,8 @@ class Compiled:
             key, buffers = described
             program = self._programs.get(key)
             if program is not None and program.is_fresh():
-                return program.results(*program.runner(buffers + program.captured))
+                results, device = program.runner.run(buffers + program.captured)
+                return program.results(results, device)
         return self._call(self._parameters.sort(args, kwargs, is_bound=False))
 
     def _describe(self, leaves: Iterable[Any], rest: Hashable) -> tuple[Any, list[Buffer]] | None:
@@ -119,8 +126,8 @@ class Compiled:
                 buffers.append(node.buffer)
                 if node.device is not None and self._device is None:
                     device = joint_device(device, node.device)
-            elif kind is np.ndarray and value.dtype in ALL:
-                key.append((value.shape, value.dtype))
+            elif kind is np.ndarray and (dtype := value.dtype) in ALL:
+                key.append((value.shape, dtype))
                 buffers.append(host.borrow(value))
             elif kind in NUMBERS:
                 data = as_operand(value)
@@ -177,7 +184,7 @@ class Compiled:
         key, buffers = described
         program = self._program(key, call)
         if not call.donated:
-            return program.results(*program.runner(buffers + program.captured))
+            return program.results(*program.runner.run(buffers + program.captured))
 
         # The trace may have captured one of them just now.
         spare = [number for number in spare if buffers[number] not in program.captured]
@@ -185,7 +192,7 @@ class Compiled:
             if isinstance(call.leaves[number], Array) or not buffers[number].is_ours:
                 buffers[number] = _copy(buffers[number])
         give_up = functools.partial(self._give_up, [call.leaves[number] for number in spare])
-        outcome = program.runner(buffers + program.captured, give_up)
+        outcome = program.runner.run(buffers + program.captured, give_up)
         give_up()
         return program.results(*outcome)
 

@@ -280,9 +280,11 @@ def _strided(node: Node) -> Data | None:
     start, stop = span.start * dtype.itemsize, span.stop * dtype.itemsize
     if buffer.space != host.SPACE and stop - start > max(4 * node.type.nbytes, _SHORT_READ):
         return None
-    layouts[0] = layouts[0]._replace(offset=layouts[0].offset - span.start)
-    data = buffer.read(start, stop).view(dtype)
-    for layout in layouts:
+    shape, strides, offset = layouts[0]
+    first = offset * dtype.itemsize - start if span else 0
+    steps = [stride * dtype.itemsize for stride in strides]
+    data: Data = np.ndarray(shape, dtype, buffer.read(start, stop), first, steps)
+    for layout in layouts[1:]:
         data = arrays.view(data, **layout._asdict())
     data.flags.writeable = False
     return data
@@ -306,7 +308,7 @@ def buffer_of(node: Node) -> Buffer:
 
 
 def _elements(node: Node) -> Data:
-    if node.buffer is None:
+    if not is_evaluated(node):
         evaluate([node])
     while (data := _strided(node)) is None:
         buffer_of(node)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -33,18 +33,24 @@ _TYPE = attrgetter("type")
 _SERIAL = attrgetter("serial")
 
 
-@cache
-def _is_ours(module: str | None) -> bool:
-    return str(module).partition(".")[0] in ("samebits", "numpy")
+class _IsOurs(dict[str | None, bool]):
+    """By a module's name."""
+
+    def __missing__(self, module: str | None) -> bool:
+        return self.setdefault(module, str(module).partition(".")[0] in ("samebits", "numpy"))
 
 
-def caller() -> Place:
-    """The innermost line of the user's own code."""
-    frame = sys._getframe(1)
-    while _is_ours(frame.f_globals.get("__name__")) and (outer := frame.f_back):
+_is_ours = _IsOurs()
+# Place's own constructor takes twice as long, and every op needs one.
+_new_tuple = tuple.__new__
+
+
+def caller(skipped: int = 0) -> Place:
+    """The innermost line of the user's own code. Frames that are `skipped` cost no time."""
+    frame = sys._getframe(1 + skipped)
+    while _is_ours[frame.f_globals.get("__name__")] and (outer := frame.f_back):
         frame = outer
-    # Place's own constructor takes twice as long, and every op comes through here.
-    return tuple.__new__(Place, (frame.f_code.co_filename, frame.f_lineno or 0, 0, None))
+    return _new_tuple(Place, (frame.f_code.co_filename, frame.f_lineno or 0, 0, None))
 
 
 class Trace:
@@ -130,22 +136,23 @@ def joint_device(first: str | None, second: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _map_type(params: Params, *operands: ArrayType) -> tuple[ArrayType, Params]:
-    """Most ops are maps. Equal ones share these two objects, which saves time and memory."""
-    return MAP.infer(*operands, **dict(params)), params
+def _inferred(op: OpDef, *operands: ArrayType, **params: Any) -> tuple[ArrayType, Params]:
+    return op.infer(*operands, **params), tuple(params.items())
 
 
 def record(op: OpDef, *inputs: Node, **params: Any) -> Node:
     try:
-        if op is MAP:
-            result, kept = _map_type(tuple(params.items()), *map(_TYPE, inputs))
+        # Most ops are maps and views. Equal ones share their type and parameters.
+        if op is MAP and len(inputs) == 2:
+            result, kept = _inferred(op, inputs[0].type, inputs[1].type, **params)
         else:
-            result, kept = op.infer(*map(_TYPE, inputs), **params), tuple(params.items())
+            infer = _inferred if op is MAP or op is VIEW else _inferred.__wrapped__
+            result, kept = infer(op, *map(_TYPE, inputs), **params)
     except Error as error:
         error.where = caller()
         raise
     node = Node(result)
-    node.op, node.inputs, node.params, node.place = op, inputs, kept, caller()
+    node.op, node.inputs, node.params, node.place = op, inputs, kept, caller(1)
     for source in inputs:
         if (trace := source.trace) is not None:
             if not trace.is_open or (node.trace or trace) is not trace:

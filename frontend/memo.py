@@ -69,7 +69,7 @@ def _take_apart(listing: Listing) -> tuple[Hashable, dict[int, dict[str, Any]], 
             listing, number, params := dict(items)
         ):
             offsets[number] = params.pop("offset")
-            structure[number] = op, tuple(params.values()), sources
+            structure[number] = op, tuple(params.items()), sources
     return (tuple(structure), listing.results), constants, offsets
 
 
@@ -108,7 +108,7 @@ class Call:
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None]
     ) -> tuple[list[Buffer], Device]:
         try:
-            return self._runner([*arguments, *self._vectors], overwriting)
+            return self._runner.run([*arguments, *self._vectors], overwriting)
         except Error as error:
             if error.where is not None and error.where.file == _STEP:
                 error.where = self._places[error.where.line]

@@ -6,8 +6,9 @@ a debugger's, can only cost a buffer or a copy.
 """
 
 import sys
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any
 
 from samebits.frontend.graph import Node, in_order
@@ -15,6 +16,9 @@ from samebits.ir import ops
 
 # Compilers slow down on longer programs. A loop's programs repeat, so they are compiled once.
 _LONGEST_SEGMENT = 1024
+# Any other op takes a kernel of its own, which is as slow to compile as this many of those.
+_FUSED = frozenset({ops.MAP, ops.VIEW, ops.GATHER, ops.CHECK})
+_KERNEL_LENGTH = 48
 # Views that cannot be merged into one are stored at this depth, so that their chains stay short.
 _DEEPEST_VIEW = 16
 # Copying a smaller buffer takes less time than making its update safe from interrupts.
@@ -67,11 +71,13 @@ def _landmark(node: Node) -> tuple[Any, ...]:
 
 def _cuts(order: Sequence[Node]) -> list[int]:
     """The last serial of each segment. Each ends at the same op of a loop's body, if it can."""
-    cuts, start = [], 0
-    while len(order) - start > _LONGEST_SEGMENT:
-        candidates = range(start + _LONGEST_SEGMENT - 1, start + _LONGEST_SEGMENT // 2, -1)
-        start = 1 + min(candidates, key=lambda position: _landmark(order[position]))
-        cuts.append(order[start - 1].serial)
+    lengths = list(accumulate(1 if node.op in _FUSED else _KERNEL_LENGTH for node in order))
+    cuts, done = [], 0
+    while lengths and lengths[-1] - done > _LONGEST_SEGMENT:
+        half, full = (bisect_right(lengths, done + _LONGEST_SEGMENT // part) for part in (2, 1))
+        last = min(range(full - 1, half - 1, -1), key=lambda position: _landmark(order[position]))
+        cuts.append(order[last].serial)
+        done = lengths[last]
     return cuts
 
 
@@ -81,7 +87,7 @@ def plan(results: Sequence[Node], uses: dict[Node, int]) -> list[list[Node]]:
     held = [node for node in _held_elsewhere(uses) if node not in wanted or not node.is_free]
     kept = set(filter(None, map(_stored_for, held)))
     kept |= set(filter(None, [_stored_for_result(node, kept) for node in results]))
-    if len(uses) <= _LONGEST_SEGMENT:
+    if len(uses) * _KERNEL_LENGTH <= _LONGEST_SEGMENT:
         return [in_order(kept)] if kept else []
 
     order = in_order(node for node in uses if node.inputs)

@@ -60,7 +60,7 @@ class Executor:
     def _sweep(self, step: Sweeps, buffers: list[Buffer]) -> None:
         run_sweeps(step, self.device, buffers, lambda one: self.kernels[one.entry](one, buffers))
 
-    def __call__(
+    def run(
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
     ) -> list[Buffer]:
         """The donated arguments are intact until `overwriting` is called."""
@@ -80,4 +80,4 @@ class Executor:
                 self._sweep(step, buffers)
         if self._checked:
             self._raise_failed_check(buffers)
-        return [*map(buffers.__getitem__, self.schedule.results)]
+        return [buffers[result] for result in self.schedule.results]

@@ -15,22 +15,37 @@ from samebits.runtime.pool import Pool, capacity_for
 SPACE = "host"
 _CACHE_LINE = 64
 _MAPPED_FROM = 1 << 20
+# For buffers up to this size the pool's accounting would be most of the cost, and so would
+# borrowing. Their blocks wait on a shelf for each capacity.
+_SMALL = 4096
+_SHELF_LENGTH = 256
 
 
 class Block:
     """Memory, and the `handle` under which a driver has imported it."""
 
-    __slots__ = ("_address", "handle", "memory")
+    __slots__ = ("_address", "bytes", "handle", "memory", "shelf")
 
     def __init__(self, memory: Data):
         self.memory = memory
+        self.bytes = memory.data
         self.handle: Any = None
+        self.shelf: list[Block] | None = None
         self._address = 0
 
     @property
     def address(self) -> int:
         self._address = self._address or self.memory.__array_interface__["data"][0]
         return self._address
+
+
+def _new_shelves() -> list[list[Block]]:
+    """The shelf for each number of bytes."""
+    by_capacity: dict[int, list[Block]] = {}
+    return [by_capacity.setdefault(capacity_for(nbytes), []) for nbytes in range(_SMALL + 1)]
+
+
+_shelves = _new_shelves()
 
 
 def _new_block(capacity: int) -> Block:
@@ -61,8 +76,12 @@ class HostBuffer(Buffer):
         self.copies = None
 
     def __del__(self) -> None:
-        if self.pooled:
+        if not self.pooled:
+            return
+        if (shelf := self.block.shelf) is None:
             self.pool.give(self.block, len(self.block.memory))
+        elif len(shelf) < _SHELF_LENGTH:
+            shelf.append(self.block)
 
     @property
     def is_ours(self) -> bool:  # type: ignore[override]
@@ -77,7 +96,18 @@ class HostBuffer(Buffer):
         return np.asarray(self)[start:stop]
 
 
+def _small_block(nbytes: int) -> Block:
+    block = _new_block(capacity_for(nbytes))
+    block.shelf = _shelves[nbytes]
+    return block
+
+
 def allocate(nbytes: int, zeroed: bool = False) -> HostBuffer:
+    if nbytes <= _SMALL and not zeroed:
+        try:
+            return HostBuffer(_shelves[nbytes].pop(), nbytes, True)
+        except IndexError:
+            return HostBuffer(_small_block(nbytes), nbytes, True)
     capacity = capacity_for(nbytes)
     block = HostBuffer.pool.take(capacity)
     if block is None:
@@ -96,8 +126,8 @@ def copy_of(data: Data) -> HostBuffer:
 
 
 def from_bytes(data: bytes) -> HostBuffer:
-    buffer = allocate(len(data))
-    buffer.block.memory.data[: len(data)] = data
+    buffer = allocate(nbytes := len(data))
+    buffer.block.bytes[:nbytes] = data
     return buffer
 
 
@@ -111,21 +141,24 @@ class _SeemsWritable:
 
 
 def borrow(data: Data) -> HostBuffer:
-    """The memory of `data` itself if it is in C order, and otherwise a copy."""
+    """The memory of `data` itself if it is large and in C order, and otherwise a copy."""
+    if (nbytes := data.nbytes) <= _SMALL:
+        buffer = allocate(nbytes)
+        buffer.block.bytes[:nbytes] = data.tobytes()
+        return buffer
     flags = data.flags
-    if not (flags.c_contiguous and data.size):
+    if not flags.c_contiguous:
         return copy_of(data)
     memory = data.ravel().view(U8)
     if not flags.writeable:
         memory = np.asarray(_SeemsWritable(memory))
-    return HostBuffer(Block(memory), len(memory), False)
+    return HostBuffer(Block(memory), nbytes, False)
 
 
 class HostDevice(Device):
     space = SPACE
 
-    def allocate(self, nbytes: int, zeroed: bool = False) -> Buffer:
-        return allocate(nbytes, zeroed)
+    allocate = staticmethod(allocate)
 
     def upload(self, data: Data) -> Buffer:
         return copy_of(data)

@@ -16,7 +16,7 @@ from samebits.ir import ops
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.errors import Error
+from samebits.ir.errors import Error, UnavailableError, UnsupportedError
 from samebits.ir.reference.interpreter import Interpreter
 from samebits.passes.exact.buffers import donate
 from samebits.passes.pipeline import Pipeline, run_passes
@@ -49,7 +49,7 @@ class _Interpreted:
         self._types = [array_type(arg.type) for arg in main_of(module).body.block.args]
         self._nbytes = largest * _INTERPRETER_COPIES
 
-    def __call__(
+    def run(
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
     ) -> list[Buffer]:
         self.device.require_memory(self._nbytes)
@@ -120,10 +120,13 @@ class Runner:
         return self._usual
 
     def _decide_in_background(self) -> None:
-        # A failure comes back, to the caller, if the program runs for long enough to wait for it.
+        # Other failures come back, to the caller, once calls start to wait for the compiler.
         with contextlib.suppress(Error, RuntimeError), _background():
-            if threading.main_thread().is_alive():
-                self._decide()
+            try:
+                if threading.main_thread().is_alive():
+                    self._decide()
+            except (UnavailableError, UnsupportedError):
+                self._usual = self._interpreter()
 
     def _choose(self, arguments: Sequence[Buffer]) -> Executor | _Interpreted:
         if self._name == AUTO:
@@ -144,7 +147,7 @@ class Runner:
                 threading.Thread(target=self._decide_in_background).start()
         return interpreter
 
-    def __call__(
+    def run(
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
     ) -> tuple[list[Buffer], Device]:
         """
@@ -161,9 +164,9 @@ class Runner:
                 arguments = self._send(arguments, device)
                 break
         if (watcher := WATCHER.get()) is None:
-            return executable(arguments, overwriting), device
+            return executable.run(arguments, overwriting), device
         started = time.perf_counter()
-        results = executable(arguments, overwriting)
+        results = executable.run(arguments, overwriting)
         device.synchronize()
         watcher.running += time.perf_counter() - started
         return results, device

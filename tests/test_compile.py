@@ -150,7 +150,7 @@ def test_threads_share_one_trace():
     [np.array, np.asfortranarray, lambda x: np.broadcast_to(x, x.shape), lambda x: x.astype(">f8")],
 )
 def test_a_numpy_argument_is_only_borrowed(prepare, any_device):
-    expected = np.arange(12.0).reshape(3, 4)
+    expected = np.arange(1200.0).reshape(30, 40)
     for donate in ((), "x"):
         x = prepare(expected.copy())
         results = sb.compile(lambda x: (x + 1, x), device=any_device, donate=donate)(x)
@@ -159,10 +159,10 @@ def test_a_numpy_argument_is_only_borrowed(prepare, any_device):
 
 
 def test_a_contiguous_argument_is_not_copied(monkeypatch):
-    x = np.frombuffer(bytes(801), np.float64, offset=1)
+    x = np.frombuffer(bytes(8001), np.float64, offset=1)
     function = sb.compile(lambda x: x + 1, device="cpu")
     monkeypatch.setattr(host, "copy_of", None)
-    assert function(x).tolist() == [1] * 100
+    assert function(x).tolist() == [1] * 1000
 
 
 def test_a_donated_array_is_overwritten_and_then_refuses():
@@ -268,17 +268,14 @@ class Slotted:
     value: float
 
 
-def rebind_node(array):
-    array.node = (array + 1).node
-
-
 @pytest.mark.parametrize(
     ("make", "use", "edit"),
     [
         (lambda: np.ones(2), lambda c: c, lambda c: c.fill(2)),
         (lambda: np.ones((900, 2)).T, lambda c: c[1, -1], lambda c: c.__setitem__((1, -1), 2)),
         (lambda: np.ones(4000)[::2], lambda c: c.max(), lambda c: c.__setitem__(9, 2)),
-        (lambda: sb.asarray(1.0), lambda c: c, rebind_node),
+        (lambda: sb.ones(2), lambda c: c, lambda c: c.__iadd__(1)),
+        (lambda: sb.ones(2), lambda c: c[1], lambda c: c.__setitem__(1, 2)),
         (lambda: [1.0], lambda c: sum(c), lambda c: c.append(1.0)),
         (lambda: {"a": [np.ones(1)]}, lambda c: c["a"][0], lambda c: c["a"][0].fill(2)),
         (lambda: {"a": 1.0}, lambda c: c.get("b", 1.0), lambda c: c.update(b=2.0)),

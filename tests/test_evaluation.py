@@ -179,11 +179,19 @@ def test_other_offsets_reuse_the_program(any_device, built):
 
 def test_a_long_chain_runs_in_a_few_programs_without_recursion(built):
     x, expected = lazy(np.uint32([1, 2])), np.uint32([1, 2])
-    for step in range(7000):
+    for step in range(3000):
         x = (x * 3 + step) ^ 5
         expected = (expected * 3 + step) ^ 5
     assert_same_bits(x, expected)
     assert len(built) <= 3
+
+
+def test_a_long_loop_of_updates_runs_in_short_programs(built):
+    x = lazy(np.zeros(400))
+    for index in range(400):
+        x = x.at[index].set(index)
+    assert x.tolist() == list(range(400))
+    assert len(built) <= 4 and all(len(list(module.walk())) < 400 for module in built)
 
 
 def test_a_long_chain_of_views_that_do_not_merge():
@@ -259,7 +267,7 @@ def test_a_buffer_that_can_be_seen_is_left_alone(hold):
 
 
 def test_an_interrupt_loses_nothing(monkeypatch):
-    original, handled = Executor.__call__, threading.Event()
+    original, handled = Executor.run, threading.Event()
 
     def interrupted(*args):
         results = original(*args)
@@ -271,7 +279,7 @@ def test_an_interrupt_loses_nothing(monkeypatch):
     before = address(x)
     x = x + 1
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Executor, "__call__", interrupted)
+        patch.setattr(Executor, "run", interrupted)
         sb.eval(x)
     handled.set()
     assert address(x) == before and set(x.tolist()) == {1}

@@ -17,6 +17,7 @@ from samebits.runtime.host import HostDevice
 _GROUPS_PER_THREAD = 4
 # IREE's scheduler keeps its workers in one 64-bit mask.
 _MOST_THREADS = 64
+_REMEMBERED_LISTS = 64
 
 
 class Runtime:
@@ -69,29 +70,40 @@ class _Module:
         self.module = runtime.api.VmModule.copy_buffer(runtime.instance, binary)
         self.inline = runtime.context(runtime.inline, self.module)
         self.threaded: Any = None
+        self.no_results = runtime.api.VmVariantList(0)
+        # Repeated calls get the same blocks again, and packing takes half as long as a call.
+        self.packed: dict[tuple[Any, ...], Any] = {}
+
+    def _pack(self, launch: Launch, handles: Sequence[Any], groups: int) -> Any:
+        arguments = self.runtime.api.VmVariantList(len(handles) + len(launch.scalars) + 1)
+        for handle in handles:
+            arguments.push_ref(handle)
+        for scalar in (*launch.scalars, groups):
+            arguments.push_int(scalar)
+        return arguments
 
     def run(self, function: Any, launch: Launch, buffers: Sequence[Any]) -> None:
-        runtime = self.runtime
-        groups = min(
-            launch.groups, runtime.threads * _GROUPS_PER_THREAD if runtime.threads > 1 else 1
-        )
-        arguments = runtime.api.VmVariantList(len(launch.buffers) + len(launch.scalars) + 2)
-        bound = [buffers[number] for number in launch.buffers]
+        runtime, groups, handles = self.runtime, launch.groups, []
+        if groups > 1:
+            groups = min(groups, runtime.threads * _GROUPS_PER_THREAD if runtime.threads > 1 else 1)
+        for number in launch.buffers:
+            block = buffers[number].block
+            handles.append(block.handle or runtime.handle(block))
         if launch.scratch:
-            bound.append(host.allocate(launch.scratch * groups))
-        for buffer in bound:
-            handle = buffer.block.handle
-            arguments.push_ref(runtime.handle(buffer.block) if handle is None else handle)
-        for scalar in launch.scalars:
-            arguments.push_int(scalar)
-        arguments.push_int(groups)
-        # A context must not run two calls at once.
+            scratch = host.allocate(launch.scratch * groups)
+            handles.append(scratch.block.handle or runtime.handle(scratch.block))
+        key = (launch.scalars, groups, *handles)
+        if (arguments := self.packed.get(key)) is None:
+            if len(self.packed) >= _REMEMBERED_LISTS:
+                self.packed.clear()
+            arguments = self.packed[key] = self._pack(launch, handles, groups)
+        # A context must not run two calls at once. Other Python threads go on during a call.
         with runtime.lock:
             if groups > 1 and self.threaded is None:
                 self.threaded = runtime.context(runtime.threaded, self.module)
             context = self.threaded if groups > 1 else self.inline
             try:
-                context.invoke(function, arguments, runtime.api.VmVariantList(0))
+                context.invoke(function, arguments, self.no_results)
             except (RuntimeError, ValueError, IndexError) as error:
                 raise DeviceError(f"IREE failed in {launch.entry}: {error}") from None
 
