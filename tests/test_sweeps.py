@@ -90,6 +90,14 @@ def test_subnormals_stay_and_negative_zeros_go(format, dtype, any_device):
     assert_same_bits(mixed.words, np.array([[0, 45 * tiny], [0, -45 * tiny]], dtype))
 
 
+def test_negative_zeros_go_where_no_sweep_is_proved_safe(any_device):
+    words = np.array([[-0.0, -0.0], [1e200, 0], [0, 0], [0, 0]])
+    for circuit in (sb.Circuit(2), sb.Circuit(2).cx(0, 1)):
+        assert not np.signbit(
+            np.asarray(sb.simulate(circuit, "c128", any_device, words).words)
+        ).any()
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_any_thread_count(threads):
     script = """

@@ -53,6 +53,9 @@ def _lower_apply(op: DefinedOp, builder: IRBuilder, hints: Hints) -> Value | Non
     if isinstance(basis := state.handle.owner, BasisOp):
         gates, initial = rename_swaps(gates, basis.param("index"))
         state = builder.apply(ops.BASIS, **basis.params | {"index": initial})
+    elif word != I32:
+        # Gates that run one at a time leave other amplitudes alone, so -0.0 has to go first.
+        state = state + 0.0
 
     row = BodyBuilder([word] * 8, builder.location)
     arithmetic = _fixed_row if word == I32 else _float_row
