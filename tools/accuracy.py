@@ -53,7 +53,8 @@ class Sampler:
     def between(self, low: float, high: float) -> Data:
         """Each float between two that are not negative is as likely as any other."""
         first, last = np.array([low, high], self.dtype).view(unsigned_like(self.dtype))
-        return (first + self._words() % (last - first)).astype(first.dtype).view(self.dtype)
+        bits: Data = first + self._words() % (last - first)
+        return bits.astype(first.dtype).view(self.dtype)
 
     def signed(self, x: Data) -> Data:
         return np.where(self._words() & 1, x, -x)
@@ -166,7 +167,7 @@ def ulps(result: float, exact: mp.mpf, dtype: DType, size: mp.mpf = 0) -> float:
     return float(mp.ldexp(abs(result - exact), info.nmant + 1 - min(exponent, info.maxexp)))
 
 
-def worst_error(name: str, args: Sequence[Data]) -> tuple[float, list[float]]:
+def worst_error(name: str, args: Sequence[Data]) -> tuple[float, list[complex]]:
     """The largest error, and the arguments that give it."""
     measure = partial(ulps, dtype=args[0].dtype)
     errors = []

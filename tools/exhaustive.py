@@ -89,7 +89,7 @@ def run(name: str, device: str, with_reference: bool) -> Outcome:
     outcome, hasher, began = Outcome(), blake3(), time.perf_counter()
     for start in range(0, 1 << 32, _BLOCK):
         outputs = np.asarray(function(offsets, np.array(start, U32)))
-        hasher.update(outputs.view(np.uint8))
+        hasher.update(outputs.view(np.uint8).data)
         if with_reference:
             _check(name, start, outputs, outcome)
     outcome.digest = hasher.hexdigest()
