@@ -36,7 +36,9 @@ def _unary(name: str) -> _Unary:
 
 def _binary(name: str, swapped: bool = False) -> _Binary:
     def method(self: Array, other: Any) -> Any:
-        if not (isinstance(other, _OPERANDS) or hasattr(other, "__array__")):
+        if not (
+            type(other) is Array or isinstance(other, _OPERANDS) or hasattr(other, "__array__")
+        ):
             return NotImplemented
         function = dispatch.functions()[name]
         if self._node.weak:

@@ -151,8 +151,13 @@ def record(op: OpDef, *inputs: Node, **params: Any) -> Node:
     except Error as error:
         error.where = caller()
         raise
+    return record_typed(op, inputs, kept, result)
+
+
+def record_typed(op: OpDef, inputs: tuple[Node, ...], params: Params, result: ArrayType) -> Node:
+    """Like `record`, for a caller that remembers what `op.infer` said of such inputs."""
     node = Node(result)
-    node.op, node.inputs, node.params, node.place = op, inputs, kept, caller(1)
+    node.op, node.inputs, node.params, node.place = op, inputs, params, caller(1)
     for source in inputs:
         if (trace := source.trace) is not None:
             if not trace.is_open or (node.trace or trace) is not trace:

@@ -6,11 +6,11 @@ NumPy's choice of a loop does.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from samebits.frontend.array import Array, asarray
-from samebits.frontend.graph import Node, caller, record
+from samebits.frontend.array import Array
+from samebits.frontend.graph import Node, Params, caller, record, record_typed
 from samebits.frontend.numpy.maps import broadcast_together
 from samebits.frontend.numpy.promotion import (
     EXACT,
@@ -25,11 +25,12 @@ from samebits.frontend.numpy.promotion import (
 )
 from samebits.ir import functions, ops
 from samebits.ir.errors import TraceError
-from samebits.ir.types import BOOL, F16, F64, I8, I64, DType, Scalar
+from samebits.ir.types import BOOL, F16, F64, I8, I64, ArrayType, DType
 
 Rule: TypeAlias = Callable[..., DType]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_REMEMBERED_SHORTCUTS = 256
 _BOOL_OPERATORS = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
 
 
@@ -59,7 +60,23 @@ def unsupported(name: str, kinds: Sequence[Kind]) -> TraceError:
     return TraceError(f"{name} is not defined for {listed}", where=caller())
 
 
-def _resolver(name: str, fn: str, rule: Rule) -> Callable[..., tuple[DType, DType]]:
+class _Shortcut(NamedTuple):
+    """An op whose arrays need no converting or broadcasting. Numbers become `dtype` constants."""
+
+    dtype: DType
+    params: Params
+    result: ArrayType
+
+
+def _paths(
+    name: str, fn: str, rule: Rule
+) -> tuple[Callable[..., Array], Callable[..., _Shortcut | None]]:
+    """
+    The function for any operands, and a search for a shortcut.
+
+    The search takes the array type of each strong array, and the class of anything else.
+    """
+
     @cache
     def resolve(*kinds: Kind) -> tuple[DType, DType]:
         dtype = rule(*kinds)
@@ -67,7 +84,24 @@ def _resolver(name: str, fn: str, rule: Rule) -> Callable[..., tuple[DType, DTyp
             raise unsupported(name, kinds)
         return dtype, functions.result_dtype(fn, (dtype,) * len(kinds), None)
 
-    return resolve
+    def general(*values: Any) -> Array:
+        operands = [operand(value) for value in values]
+        dtype, result = resolve(*map(kind_of, operands))
+        arrays = broadcast_together(name, [cast(x, dtype) for x in operands])
+        return Array(record(ops.MAP, *[x.node for x in arrays], fn=fn, dtype=result))
+
+    @lru_cache(maxsize=_REMEMBERED_SHORTCUTS)
+    def shortcut(*types: ArrayType | type) -> _Shortcut | None:
+        arrays = [item for item in types if isinstance(item, ArrayType)]
+        if not arrays or not PYTHON_NUMBERS.issuperset(set(types) - set(arrays)):
+            return None
+        dtype, result = resolve(*(t.dtype if isinstance(t, ArrayType) else t for t in types))
+        shape = max((array.shape for array in arrays), key=len)
+        if any(array not in ((shape, dtype), ((), dtype)) for array in arrays):
+            return None
+        return _Shortcut(dtype, (("fn", fn), ("dtype", result)), ArrayType(shape, result))
+
+    return general, shortcut
 
 
 def _named(function: Function, name: str, doc: str) -> Function:
@@ -76,46 +110,36 @@ def _named(function: Function, name: str, doc: str) -> Function:
     return function
 
 
-def _node_and_kind(value: Any) -> tuple[Any, Kind]:
-    """A Python number has no node yet, and stands for itself. Every op comes through here."""
-    if type(value) is Array:
-        node = value.node
-        return node, kind_of(value) if node.weak else node.type.dtype
-    if type(value) in PYTHON_NUMBERS:
-        return value, type(value)
-    return _node_and_kind(asarray(value))
-
-
-def _converted(x: Node | Scalar, dtype: DType) -> Node:
-    return cast(Array(x), dtype).node if isinstance(x, Node) else constant_node(x, dtype)
+# Most ops pass through the next two, where every call costs a twentieth of recording one.
 
 
 def unary(name: str, fn: str, rule: Rule, doc: str) -> Callable[[Any], Array]:
-    resolve = _resolver(name, fn, rule)
+    general, shortcut = _paths(name, fn, rule)
 
     def function(x: Any, /) -> Array:
-        node, kind = _node_and_kind(x)
-        dtype, result = resolve(kind)
-        if kind is not dtype:
-            node = _converted(node, dtype)
-        return Array(record(ops.MAP, node, fn=fn, dtype=result))
+        if type(x) is Array and not (node := x.node).weak and (found := shortcut(node.type)):
+            return Array(record_typed(ops.MAP, (node,), found.params, found.result))
+        return general(x)
 
     return _named(function, name, doc)
 
 
 def binary(name: str, fn: str, rule: Rule, doc: str) -> Callable[[Any, Any], Array]:
-    resolve = _resolver(name, fn, rule)
+    general, shortcut = _paths(name, fn, rule)
 
     def function(x1: Any, x2: Any, /) -> Array:
-        (a, first), (b, second) = _node_and_kind(x1), _node_and_kind(x2)
-        dtype, result = resolve(first, second)
-        if first is not dtype:
-            a = _converted(a, dtype)
-        if second is not dtype:
-            b = _converted(b, dtype)
-        if a.type.shape != b.type.shape and a.type.shape and b.type.shape:
-            a, b = (x.node for x in broadcast_together(name, (Array(a), Array(b))))
-        return Array(record(ops.MAP, a, b, fn=fn, dtype=result))
+        a: Any = x1.node if type(x1) is Array else x1
+        b: Any = x2.node if type(x2) is Array else x2
+        found = shortcut(
+            a.type if type(a) is Node and not a.weak else type(a),
+            b.type if type(b) is Node and not b.weak else type(b),
+        )
+        if found is None:
+            return general(x1, x2)
+        dtype, params, result = found
+        a = a if type(a) is Node else constant_node(a, dtype)
+        b = b if type(b) is Node else constant_node(b, dtype)
+        return Array(record_typed(ops.MAP, (a, b), params, result))
 
     return _named(function, name, doc)
 
