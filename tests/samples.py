@@ -44,7 +44,21 @@ def edge_cases(dtype, arity):
     if dtype not in types.HALVES:
         return operands(dtype, arity)
     info, rng = ml_dtypes.finfo(dtype), np.random.default_rng(arity)
-    edges = [0, 0.5, 1, 1 + float(info.eps), 1.5, 2.5, 3, 0.1, 128, info.max, np.inf, info.tiny, info.smallest_subnormal]  # fmt: skip
+    edges = [
+        0,
+        0.5,
+        1,
+        1 + float(info.eps),
+        1.5,
+        2.5,
+        3,
+        0.1,
+        128,
+        info.max,
+        np.inf,
+        info.tiny,
+        info.smallest_subnormal,
+    ]
     edges = np.array(edges, float)
     grids = np.meshgrid(*[np.array([*edges, *-edges, np.nan]).astype(dtype)] * arity)
     chosen = rng.permutation(grids[0].size)[:3000]

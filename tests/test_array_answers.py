@@ -17,10 +17,20 @@ def test_known_answers(any_device):
     @sb.compile(device=any_device)
     def answers(long, table, short, a, b, x):
         x = x * 80
-        return sb.sum(long), sb.sum(table, axis=0), sb.cumsum(short), sb.matmul(a, b), sb.exp(x), sb.sin(x), sb.tanh(x)  # fmt: skip
+        return (
+            sb.sum(long),
+            sb.sum(table, axis=0),
+            sb.cumsum(short),
+            sb.matmul(a, b),
+            sb.exp(x),
+            sb.sin(x),
+            sb.tanh(x),
+        )
 
     matrices = ramp(3500).reshape(5, 700), ramp(6300).reshape(700, 9)
-    total, *others = answers(ramp(1000003), ramp(77000).reshape(1000, 77), ramp(300), *matrices, ramp(2003))  # fmt: skip
+    total, *others = answers(
+        ramp(1000003), ramp(77000).reshape(1000, 77), ramp(300), *matrices, ramp(2003)
+    )
     _, *expected = VECTORS["arrays"].values()
     assert [total.item().hex(), *map(sb.digest, others)] == expected
 
@@ -68,4 +78,7 @@ def test_neither_the_batch_nor_the_layout_matters(any_device):
 
 
 def test_four_million_uniforms(any_device):
-    assert sb.digest(sb.random.uniform(sb.random.key(0, device=any_device), 2**22, sb.float32)) == UNIFORMS  # fmt: skip
+    assert (
+        sb.digest(sb.random.uniform(sb.random.key(0, device=any_device), 2**22, sb.float32))
+        == UNIFORMS
+    )

@@ -63,7 +63,9 @@ def test_bfloat16_computes_in_float32():
             with quietly():
                 wide = results_of(sb, name, *(lazy(arg.astype(np.float32)) for arg in args))
             for found, wanted in zip(results_of(sb, name, *map(lazy, args)), wide, strict=True):
-                wanted = np.asarray(wanted).astype(types.BF16 if wanted.dtype == "f4" else wanted.dtype)  # fmt: skip
+                wanted = np.asarray(wanted).astype(
+                    types.BF16 if wanted.dtype == "f4" else wanted.dtype
+                )
                 assert_matches(found, wanted, *args, label=name)
 
 
@@ -113,7 +115,9 @@ def test_fmod_is_exact_at_every_distance(dtype):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_extremes_neighbours_and_exponents(dtype):
     a, b = edge_cases(dtype, 2)
-    twos = np.random.default_rng(0).integers(-2.2 * sb.finfo(dtype).maxexp, 2.2 * sb.finfo(dtype).maxexp, len(a))  # fmt: skip
+    twos = np.random.default_rng(0).integers(
+        -2.2 * sb.finfo(dtype).maxexp, 2.2 * sb.finfo(dtype).maxexp, len(a)
+    )
     with quietly():
         x, y = a.astype(float), b.astype(float)
         assert_matches(sb.nextafter(lazy(a), b), np.where(x == y, b, np.nextafter(a, b)), a, b)
@@ -154,7 +158,9 @@ def test_complex_arithmetic(dtype):
 
     product = np.asarray(lazy(z) * w)
     for found, x, y in zip(product, z, w):
-        a, b, c, d, ac, ad = exactly(x.real, x.imag, y.real, y.imag, x.real * y.real, x.real * y.imag)  # fmt: skip
+        a, b, c, d, ac, ad = exactly(
+            x.real, x.imag, y.real, y.imag, x.real * y.real, x.real * y.imag
+        )
         assert (found.real, found.imag) == (rounded(ac - b * d, part), rounded(ad + b * c, part))
     for scale in (1, np.finfo(part).max / 64, np.finfo(part).tiny * 2**20):
         quotient = np.asarray(lazy(z * scale) / (w * scale))
@@ -165,7 +171,9 @@ def test_complex_arithmetic(dtype):
     z, w = edge_cases(dtype, 2)
     with quietly():
         for divisor in (0, -0.0, np.inf, complex(0, -np.inf)):
-            np.testing.assert_array_equal(np.asarray(lazy(z) / divisor).view(part), (z / dtype.type(divisor)).view(part))  # fmt: skip
+            np.testing.assert_array_equal(
+                np.asarray(lazy(z) / divisor).view(part), (z / dtype.type(divisor)).view(part)
+            )
         for name in ("minimum", "maximum", "fmin", "fmax"):
             assert_matches(getattr(sb, name)(lazy(z), w), getattr(np, name)(z, w), z, w, label=name)
         signs, special = np.asarray(sb.sign(lazy(z))), ~np.isfinite(z) | (z == 0)
@@ -191,12 +199,20 @@ def test_round_clip_and_where():
     for bounds in [(-5, 5), (None, 0.5), (x[::-1], None), (7, 3), (np.nan, 1), (None, None)]:
         for data in (x, x.astype(np.int16)):
             assert_matches(sb.clip(lazy(data), *bounds), np.clip(data, *bounds))
-    assert_matches(sb.where(lazy(x.round(-3)), np.float32(1), 2), np.where(x.round(-3), np.float32(1), 2))  # fmt: skip
+    assert_matches(
+        sb.where(lazy(x.round(-3)), np.float32(1), 2), np.where(x.round(-3), np.float32(1), 2)
+    )
     assert_matches(sb.relu(lazy([-1.0, -0.0, 2.0, np.nan])), [0.0, 0.0, 2.0, np.nan])
     assert_matches(sb.deg2rad(lazy(x)), np.deg2rad(x))
     assert_matches(sb.rad2deg(lazy(x)), np.rad2deg(x))
-    assert_matches(sb.nan_to_num(lazy([np.nan, np.inf, -np.inf]), nan=1, neginf=3), [1, np.finfo(float).max, 3])  # fmt: skip
-    assert sb.isclose(lazy([1, np.nan, 1.1]), [1.000001, np.nan, 1], equal_nan=True).tolist() == [True, True, False]  # fmt: skip
+    assert_matches(
+        sb.nan_to_num(lazy([np.nan, np.inf, -np.inf]), nan=1, neginf=3), [1, np.finfo(float).max, 3]
+    )
+    assert sb.isclose(lazy([1, np.nan, 1.1]), [1.000001, np.nan, 1], equal_nan=True).tolist() == [
+        True,
+        True,
+        False,
+    ]
     assert sb.angle(lazy([1j, -1]), deg=True).tolist() == [90, 180]
 
 
@@ -211,7 +227,9 @@ def test_sigmoid_is_accurate_in_both_tails(dtype):
 
 
 def test_refusals_name_the_function_and_the_types():
-    with pytest.raises(TypeError, match=r"elementwise.py:\d+: subtract is not defined for bool and bool"):  # fmt: skip
+    with pytest.raises(
+        TypeError, match=r"elementwise.py:\d+: subtract is not defined for bool and bool"
+    ):
         sb.subtract(lazy([True]), True)
     with pytest.raises(sb.TraceError, match="bitwise_and is not defined for float32 and int"):
         lazy(np.float32([1])) & 1

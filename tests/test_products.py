@@ -67,11 +67,16 @@ def factors(dtype, shapes):
 def test_types_shapes_and_exact_values_are_numpys(dtype):
     for name, shapes, options in CALLS:
         args = factors(dtype, shapes)
-        found, wanted = getattr(sb, name)(*map(lazy, args), **options), getattr(np, name)(*args, **options)  # fmt: skip
+        found, wanted = (
+            getattr(sb, name)(*map(lazy, args), **options),
+            getattr(np, name)(*args, **options),
+        )
         assert_matches(found, wanted, label=(name, shapes))
     for subscripts, shapes in SUBSCRIPTS:
         args = factors(dtype, shapes)
-        assert_matches(sb.einsum(subscripts, *map(lazy, args)), np.einsum(subscripts, *args), label=subscripts)  # fmt: skip
+        assert_matches(
+            sb.einsum(subscripts, *map(lazy, args)), np.einsum(subscripts, *args), label=subscripts
+        )
 
 
 def test_mixed_types_and_sublists():
@@ -128,7 +133,9 @@ def test_einsum_goes_from_left_to_right():
 )
 def test_conv2d_is_a_dot_for_each_window(options, margins):
     groups = options.get("groups", 1)
-    (down, across), (tall, wide) = (np.broadcast_to(options.get(name, 1), 2) for name in ("stride", "dilation"))  # fmt: skip
+    (down, across), (tall, wide) = (
+        np.broadcast_to(options.get(name, 1), 2) for name in ("stride", "dilation")
+    )
     x, weights = ordinary(types.F32, 2, 6, 7, 4), ordinary(types.F32, 3, 2, 4 // groups, 8)
     padded = np.pad(x, [(0, 0), *margins, (0, 0)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, (2 * tall + 1, wide + 1), (1, 2))

@@ -63,15 +63,30 @@ def test_bfloat16_promotes_as_in_ml_dtypes():
 
 def test_queries_are_numpys():
     for a, b in itertools.product(NUMPY_DTYPES, repeat=2):
-        assert sb.result_type(lazy(np.ones(1, a)), b) == sb.promote_types(a, b) == np.result_type(a, b)  # fmt: skip
+        assert (
+            sb.result_type(lazy(np.ones(1, a)), b) == sb.promote_types(a, b) == np.result_type(a, b)
+        )
         assert sb.can_cast(a, b) == np.can_cast(a, b)
-    kinds = ["bool", "signed integer", "unsigned integer", "integral", "real floating", "complex floating", "numeric", ("bool", sb.int8)]  # fmt: skip
+    kinds = [
+        "bool",
+        "signed integer",
+        "unsigned integer",
+        "integral",
+        "real floating",
+        "complex floating",
+        "numeric",
+        ("bool", sb.int8),
+    ]
     for dtype in NUMPY_DTYPES:
         assert [sb.isdtype(dtype, k) for k in kinds] == [np.isdtype(dtype, k) for k in kinds]
-        assert [sb.result_type(dtype, n) for n in NUMBERS] == [np.result_type(dtype, n) for n in NUMBERS]  # fmt: skip
+        assert [sb.result_type(dtype, n) for n in NUMBERS] == [
+            np.result_type(dtype, n) for n in NUMBERS
+        ]
     for dtype in DTYPES:
         if dtype != types.BOOL:
-            ours, theirs = (sb.iinfo, np.iinfo) if dtype in INTEGERS else (sb.finfo, ml_dtypes.finfo)  # fmt: skip
+            ours, theirs = (
+                (sb.iinfo, np.iinfo) if dtype in INTEGERS else (sb.finfo, ml_dtypes.finfo)
+            )
             for field, value in vars(ours(dtype)).items():
                 assert value == getattr(theirs(dtype), field)
     assert type(sb.finfo(sb.float32).eps) is float and sb.isdtype(sb.bfloat16, "real floating")
@@ -80,7 +95,9 @@ def test_queries_are_numpys():
 def test_a_python_int_must_fit():
     x = lazy(np.ones(2, np.uint8))
     for number in (256, -1):
-        with pytest.raises(OverflowError, match=rf"test_promotion.py:\d+: {number} does not fit in uint8"):  # fmt: skip
+        with pytest.raises(
+            OverflowError, match=rf"test_promotion.py:\d+: {number} does not fit in uint8"
+        ):
             x + number
     with pytest.raises(sb.OutOfRangeError, match="too large for a float"):
         lazy(1.0) + 10**400
@@ -88,7 +105,9 @@ def test_a_python_int_must_fit():
     assert sb.clip(x, -1, 300).dtype == x.dtype
 
 
-@pytest.mark.parametrize("name", ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"])  # fmt: skip
+@pytest.mark.parametrize(
+    "name", ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+)
 def test_integers_compare_exactly(name):
     ours, theirs = getattr(sb, name), getattr(np, name)
     for a, b in [(types.I64, types.U64), (types.U64, types.I8), (types.U8, types.I8)]:
@@ -132,11 +151,19 @@ def near_ties(source, target):
     odd = [int(n) | 1 for n in rng.integers(1 << digits, 2 << digits, 150)]
     if source in INTEGERS:
         limits = np.iinfo(source)
-        ties = [sign * n << int(rng.integers(max(limits.bits - digits, 1))) for n in odd for sign in (1, -1)]  # fmt: skip
-        return np.array([t + d for t in ties for d in (-1, 0, 1) if limits.min <= t + d <= limits.max], source)  # fmt: skip
+        ties = [
+            sign * n << int(rng.integers(max(limits.bits - digits, 1)))
+            for n in odd
+            for sign in (1, -1)
+        ]
+        return np.array(
+            [t + d for t in ties for d in (-1, 0, 1) if limits.min <= t + d <= limits.max], source
+        )
     info = ml_dtypes.finfo(target)
     with quietly():
-        ties = np.ldexp(np.array(odd, float), rng.integers(info.minexp - 2 * digits, info.maxexp - digits, 150))  # fmt: skip
+        ties = np.ldexp(
+            np.array(odd, float), rng.integers(info.minexp - 2 * digits, info.maxexp - digits, 150)
+        )
         ties = np.concatenate([ties, -ties, np.arange(1, 9) * float(info.smallest_subnormal) / 2])
         return np.concatenate([ties * (1 + d * 2.0**-52) for d in (-1, 0, 1)]).astype(source)
 
@@ -179,7 +206,9 @@ def test_bit_casts_are_numpys_views_with_canonical_nans():
     for source in DTYPES:
         x = edge_cases(source, 1)[0][:288].reshape(3, 96)
         for target in set(DTYPES) - {types.BOOL}:
-            assert_matches(sb.bitcast(lazy(x), target), types.canonical(x).view(target), label=(source, target))  # fmt: skip
+            assert_matches(
+                sb.bitcast(lazy(x), target), types.canonical(x).view(target), label=(source, target)
+            )
     assert sb.bitcast(lazy(np.uint16([0x0200])), sb.bool).tolist() == [False, True]
     assert sb.bitcast(-lazy(np.float32("nan")), sb.uint32).item() == 0x7FC00000
     with pytest.raises(sb.TraceError, match=r"int8\[3\] cannot be cut into int16"):

@@ -46,9 +46,13 @@ def test_uniform_and_normal_follow_their_formulas(dtype):
     )
     # Half of these round up to the excluded end.
     assert set(sb.random.uniform(KEY, 200, dtype, 1, 1 + sb.finfo(dtype).eps).tolist()) == {1}
-    for found, first, second in zip(sb.random.normal(KEY, 100, dtype).tolist(), drawn[::2], drawn[1::2]):  # fmt: skip
+    for found, first, second in zip(
+        sb.random.normal(KEY, 100, dtype).tolist(), drawn[::2], drawn[1::2]
+    ):
         radius = mpmath.sqrt(-2 * mpmath.log((first + 1) / 2**bits))
-        assert abs(found - radius * math.cos(math.tau * second / 2**bits)) < 16 * sb.finfo(dtype).eps  # fmt: skip
+        assert (
+            abs(found - radius * math.cos(math.tau * second / 2**bits)) < 16 * sb.finfo(dtype).eps
+        )
 
 
 @pytest.mark.parametrize(
@@ -63,7 +67,12 @@ def test_integers_follow_their_formula(low, high, dtype):
 
 
 def test_an_element_depends_only_on_the_key_and_its_index():
-    for draw in (sb.random.bits, sb.random.uniform, sb.random.normal, partial(sb.random.integers, minval=0, maxval=99)):  # fmt: skip
+    for draw in (
+        sb.random.bits,
+        sb.random.uniform,
+        sb.random.normal,
+        partial(sb.random.integers, minval=0, maxval=99),
+    ):
         long = np.asarray(draw(KEY, 30))
         assert_matches(draw(KEY, (3, 3)), long[:9].reshape(3, 3))
         assert_matches(draw(KEY, ()), long[0])
@@ -72,7 +81,10 @@ def test_an_element_depends_only_on_the_key_and_its_index():
 
 def test_the_distributions():
     count = 40_000
-    for draw, cdf in [(sb.random.uniform, float), (sb.random.normal, lambda x: math.erfc(-x / 2**0.5) / 2)]:  # fmt: skip
+    for draw, cdf in [
+        (sb.random.uniform, float),
+        (sb.random.normal, lambda x: math.erfc(-x / 2**0.5) / 2),
+    ]:
         ranks = np.array([cdf(x) for x in sorted(draw(KEY, count, sb.float32).tolist())])
         # Kolmogorov's bound, which a true sample breaks once in a thousand.
         assert abs(ranks - np.arange(count) / count).max() < 1.95 / count**0.5

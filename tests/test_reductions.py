@@ -39,7 +39,9 @@ def test_types_shapes_and_exact_values_are_numpys(dtype):
         axes = [None, 0, -1] + [(2, 0), ()] * (not name.startswith("arg"))
         for axis in axes:
             for keepdims in (False, True):
-                found, wanted = (getattr(m, name)(x, axis=axis, keepdims=keepdims) for m in (sb, np))  # fmt: skip
+                found, wanted = (
+                    getattr(m, name)(x, axis=axis, keepdims=keepdims) for m in (sb, np)
+                )
                 assert (found.shape, found.dtype) == (np.shape(wanted), np.asarray(wanted).dtype)
             if name not in ("var", "std"):
                 assert_matches(found, wanted, label=(name, axis))
@@ -127,7 +129,9 @@ def test_bad_arguments(call, error, message):
 
 
 def every_reduction(x):
-    results = {name: getattr(sb, name)(x, 1) for name in REDUCTIONS if (name, x.dtype) != ("ptp", bool)}  # fmt: skip
+    results = {
+        name: getattr(sb, name)(x, 1) for name in REDUCTIONS if (name, x.dtype) != ("ptp", bool)
+    }
     results |= {name: getattr(sb, name)(x, 1, x.dtype) for name in ("cumsum", "cumprod")}
     results |= {"softmax": sb.softmax(x), "gram": sb.matmul(x, x[:5])}
     return results | {"order": sb.argsort(x, descending=True), "sorted": sb.sort(x)}
