@@ -24,7 +24,7 @@ A, B = np.linspace(1, 2, 16, dtype=np.float32), np.linspace(0.5, 0.9, 16, dtype=
 
 def microseconds(action: Callable[[], Any]) -> float:
     """The least of many short runs, with the garbage collector on."""
-    return min(timeit.repeat(action, gc.enable, number=200, repeat=200)) / 200 * 1e6
+    return min(timeit.repeat(action, gc.enable, number=50, repeat=1000)) / 50 * 1e6
 
 
 def check(result: Any, expected: np.ndarray) -> None:

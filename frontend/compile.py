@@ -135,8 +135,7 @@ class Compiled:
                 buffers.append(host.from_bytes(data.tobytes()))
             else:
                 return None
-        key += device or settings.default_device(), device
-        return tuple(key), buffers
+        return (*key, device or settings.default_device(), device), buffers
 
     def _program(self, key: Any, call: Arguments) -> _Program:
         if (program := self._programs.get(key)) and program.is_fresh():

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from samebits.frontend.strides import Layout, compose
 from samebits.ir.errors import Error, Place, TraceError
 from samebits.ir.ops import CONSTANT, MAP, VIEW, OpDef
-from samebits.ir.types import ArrayType
+from samebits.ir.types import ArrayType, DType
 from samebits.runtime.device import Buffer
 from samebits.runtime.devices import AUTO
 from samebits.runtime.locks import Lock
@@ -136,18 +136,19 @@ def joint_device(first: str | None, second: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _inferred(op: OpDef, *operands: ArrayType, **params: Any) -> tuple[ArrayType, Params]:
-    return op.infer(*operands, **params), tuple(params.items())
+def _map_type(fn: str, dtype: DType, *operands: ArrayType) -> tuple[ArrayType, Params]:
+    """Most ops are maps. Equal ones share their type and parameters."""
+    return MAP.infer(*operands, fn=fn, dtype=dtype), (("fn", fn), ("dtype", dtype))
 
 
 def record(op: OpDef, *inputs: Node, **params: Any) -> Node:
     try:
-        # Most ops are maps and views. Equal ones share their type and parameters.
-        if op is MAP and len(inputs) == 2:
-            result, kept = _inferred(op, inputs[0].type, inputs[1].type, **params)
+        if op is not MAP:
+            result, kept = op.infer(*map(_TYPE, inputs), **params), tuple(params.items())
+        elif len(inputs) == 2:
+            result, kept = _map_type(params["fn"], params["dtype"], inputs[0].type, inputs[1].type)
         else:
-            infer = _inferred if op is MAP or op is VIEW else _inferred.__wrapped__
-            result, kept = infer(op, *map(_TYPE, inputs), **params)
+            result, kept = _map_type(params["fn"], params["dtype"], *map(_TYPE, inputs))
     except Error as error:
         error.where = caller()
         raise
@@ -157,7 +158,8 @@ def record(op: OpDef, *inputs: Node, **params: Any) -> Node:
 def record_typed(op: OpDef, inputs: tuple[Node, ...], params: Params, result: ArrayType) -> Node:
     """Like `record`, for a caller that remembers what `op.infer` said of such inputs."""
     node = Node(result)
-    node.op, node.inputs, node.params, node.place = op, inputs, params, caller(1)
+    node.op, node.inputs, node.params = op, inputs, params
+    node.place = caller(1)
     for source in inputs:
         if (trace := source.trace) is not None:
             if not trace.is_open or (node.trace or trace) is not trace:

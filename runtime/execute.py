@@ -80,4 +80,8 @@ class Executor:
                 self._sweep(step, buffers)
         if self._checked:
             self._raise_failed_check(buffers)
-        return [buffers[result] for result in self.schedule.results]
+        results = []
+        # A comprehension is a call, which counts here.
+        for number in self.schedule.results:
+            results.append(buffers[number])
+        return results

@@ -143,9 +143,12 @@ class _SeemsWritable:
 def borrow(data: Data) -> HostBuffer:
     """The memory of `data` itself if it is large and in C order, and otherwise a copy."""
     if (nbytes := data.nbytes) <= _SMALL:
-        buffer = allocate(nbytes)
-        buffer.block.bytes[:nbytes] = data.tobytes()
-        return buffer
+        try:
+            block = _shelves[nbytes].pop()
+        except IndexError:
+            block = _small_block(nbytes)
+        block.bytes[:nbytes] = data.tobytes()
+        return HostBuffer(block, nbytes, True)
     flags = data.flags
     if not flags.c_contiguous:
         return copy_of(data)
