@@ -5,12 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from samebits.ir.primitives import PRIMITIVES, is_primitive
 from samebits.ir.reference.philox import philox
 from samebits.ir.reference.scalars import fma
-from samebits.ir.types import FLOATS, I64, U32, U64, Data, DType, Shape, read_scalar
+from samebits.ir.types import FLOATS, I64, U8, U32, U64, Data, DType, Shape, read_scalar
 
 DOT_RUN = 256
 
@@ -39,10 +38,9 @@ def iota(*, shape: Shape, dtype: DType) -> Data:
 def view(x: Data, *, shape: Shape, strides: Shape, offset: int) -> Data:
     if 0 in shape:
         return np.empty(shape, x.dtype)
-    # NumPy cannot restride bfloat16, so the bytes travel as an opaque type.
-    flat = np.ascontiguousarray(x).reshape(-1).view(f"V{x.itemsize}")
+    memory = np.ascontiguousarray(x).reshape(-1).view(U8)
     byte_strides = [stride * x.itemsize for stride in strides]
-    return as_strided(flat[offset:], shape, byte_strides).view(x.dtype)
+    return np.ndarray(shape, x.dtype, memory.data, offset * x.itemsize, byte_strides)
 
 
 def update(x: Data, values: Data, *, strides: Shape, offset: int) -> Data:
