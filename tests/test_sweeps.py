@@ -8,7 +8,7 @@ import pytest
 import samebits as sb
 from samebits.codegen.iree import processors
 from samebits.codegen.program import Target
-from samebits.frontend import evaluate
+from samebits.frontend import memo
 from samebits.runtime import sweeps
 from samebits.runtime.devices import open_device
 from tests.helpers import assert_same_bits, python, random_circuit
@@ -118,7 +118,7 @@ def test_both_vector_widths(vector_bytes, format, monkeypatch):
     own = processors.PROCESSORS[cpu.target.arch]
     monkeypatch.setitem(processors.PROCESSORS, "test", own._replace(vector_bytes=vector_bytes))
     monkeypatch.setattr(cpu, "target", Target("iree", "test"))
-    monkeypatch.setattr(evaluate, "_runners", type(evaluate._runners)())
+    monkeypatch.setattr(memo, "_slot", lambda structure: [])
     for qubits in (3, 5, 17):
         circuit, initial, expected = case(qubits, format)
         assert_same_bits(sb.simulate(circuit, format, "cpu", initial).words, expected)
