@@ -39,24 +39,24 @@ class Shortcut:
 
     def read(self, offset: int) -> int:
         """Adds as many calls as it can from `offset`, and gives the offset after the last."""
-        text, known, find = self.source.text, self._rows.get, _CALL.match
+        text, find = self.source.text, _CALL.match
+        known_row, known_angles, isfinite = self._rows.get, self._angles.get, math.isfinite
         rows, params, offsets = [], list[float](), []
         while match := find(text, offset):
             name, decimals, expressions, operands = match.groups()
-            row, angles = known((name, operands)), self._angles.get(expressions, ())
-            if decimals:
+            if (row := known_row((name, operands))) is None:
+                break
+            if decimals or expressions or row.params:
                 try:
-                    angles = [*map(float, decimals.split(","))]
+                    angles = known_angles(expressions) or [*map(float, (decimals or "").split(","))]
                 except ValueError:
                     break
-                if not math.isfinite(sum(angles)):
+                if len(angles) != len(row.params) or not isfinite(sum(angles)):
                     break
-            if row is None or len(angles) != len(row.params) or (expressions and not angles):
-                break
+                params += angles
             offset = match.end()
             rows.append(row)
             offsets.append(offset)
-            params += angles
         if rows:
             self.storage.add_columns(rows, params, self.source.name, self.source.lines(offsets))
         return offset

@@ -28,7 +28,6 @@ from samebits.ir.formats import FRACTION_BITS
 from samebits.ir.kernel_builder import BodyBuilder
 from samebits.ir.types import F64, I32, I64
 from samebits.ir.value import Value, fma, where
-from samebits.passes.exact.cleanup import remove_dead_code
 from samebits.passes.exact.simplify import known, made_by
 from samebits.passes.exact.specialize import ROWS, set_bodies
 
@@ -78,8 +77,12 @@ def _terms(value: Value, sign: int) -> list[_Term]:
     return [_Term(sign, _argument(factor, range(4)), _argument(word, range(4, 8)))]
 
 
-def _coefficients(word: Value) -> tuple[Value, Value, Value]:
-    """m / 2^30, c and K."""
+def _scaled(word: Value) -> Value:
+    return word.convert(F64) * 2.0**-FRACTION_BITS
+
+
+def _nudge(word: Value) -> tuple[Value, Value]:
+    """c and K."""
     wide = word.convert(F64)
     odd = (wide / (word & -word | word.eq(0).convert(I32)).convert(F64)).convert(I32)
     # Correct in 5 bits at first, and each of Newton's steps doubles that.
@@ -88,8 +91,7 @@ def _coefficients(word: Value) -> tuple[Value, Value, Value]:
         inverse = inverse * (2 - odd * inverse)
     exact_anyway = (word & (1 << FRACTION_BITS) - 1).eq(0)
     nudge = where(exact_anyway, 0, inverse).convert(F64) * 0.5
-    scaled = wide * 2.0**-FRACTION_BITS
-    return scaled, nudge, fma(scaled, nudge, _ROUNDER) - _ROUNDER
+    return nudge, fma(_scaled(word), nudge, _ROUNDER) - _ROUNDER
 
 
 def _reach() -> Region:
@@ -103,22 +105,22 @@ def _sum(terms: list[_Term], args: list[Value], small: bool) -> Value:
         return args[terms[0].value] if terms[0].sign > 0 else -args[terms[0].value]
     if not terms or any(term.word is None for term in terms):
         raise _NoMatch
-    coefficients = [_coefficients(args[term.word]) for term in terms if term.word is not None]
-    total = args[0].like(_ROUNDER)
-    for term, (_, _, excess) in zip(() if small else terms, coefficients):
-        total = total - excess if term.sign > 0 else total + excess
-    for term, (scaled, nudge, _) in zip(terms, coefficients):
-        factor = args[term.value] if small else args[term.value] + nudge
-        total = fma(scaled if term.sign > 0 else -scaled, factor, total)
+    words = [args[term.word] for term in terms if term.word is not None]
+    total, factors = args[0].like(_ROUNDER), [args[term.value] for term in terms]
+    if not small:
+        for k, (term, word) in enumerate(zip(terms, words)):
+            nudge, excess = _nudge(word)
+            total = total - excess if term.sign > 0 else total + excess
+            factors[k] = factors[k] + nudge
+    for term, word, factor in zip(terms, words, factors):
+        total = fma(_scaled(word) if term.sign > 0 else -_scaled(word), factor, total)
     return total - _ROUNDER
 
 
 def _float_row(block: Block, small: bool) -> Region:
     reader, row = IRBuilder(block), BodyBuilder([F64] * 4 + [I32] * 4)
     wide = [_operands(reader.wrap(part), "convert")[0] for part in yielded(block)]
-    region = row.finish([_sum(_terms(part, 1), row.args, small) for part in wide])
-    remove_dead_code(row.block)
-    return region
+    return row.finish([_sum(_terms(part, 1), row.args, small) for part in wide])
 
 
 def _rewrite(sweep: SweepOp) -> None:
