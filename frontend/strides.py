@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from samebits.ir.types import Shape
+from samebits.ir.types import Shape, merged_axes
 
 
 class Layout(NamedTuple):
@@ -20,17 +20,6 @@ class Layout(NamedTuple):
         reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides)]
         lowest = self.offset + sum(reach for reach in reaches if reach < 0)
         return range(lowest, lowest + sum(map(abs, reaches)) + 1)
-
-
-def _merged_axes(layout: Layout) -> list[tuple[int, int]]:
-    """The extents and strides of the fewest axes that walk the same elements, innermost first."""
-    axes: list[tuple[int, int]] = []
-    for extent, stride in zip(layout.shape[::-1], layout.strides[::-1]):
-        if axes and stride == axes[-1][0] * axes[-1][1]:
-            axes[-1] = axes[-1][0] * extent, axes[-1][1]
-        elif extent != 1:
-            axes.append((extent, stride))
-    return axes
 
 
 def _unravel(position: int, axes: Sequence[tuple[int, int]]) -> list[int]:
@@ -51,7 +40,7 @@ def compose(inner: Layout, outer: Layout) -> Layout | None:
     """
     if 0 in outer.shape:
         return outer
-    axes = _merged_axes(inner)
+    axes = merged_axes(inner.shape, inner.strides)[::-1]
     first = _unravel(outer.offset, axes)
     lowest, highest, strides = list(first), list(first), []
     for extent, stride in zip(outer.shape, outer.strides):

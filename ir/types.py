@@ -90,6 +90,22 @@ def c_strides(shape: Shape) -> Shape:
     return tuple(strides)
 
 
+def merged_axes(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
+    """
+    The extents and strides of the fewest axes that walk the same elements, outermost first.
+
+    >>> merged_axes((2, 1, 3, 4), (0, 7, 4, 1))
+    [(2, 0), (12, 1)]
+    """
+    axes: list[tuple[int, int]] = []
+    for extent, stride in zip(shape, strides):
+        if axes and axes[-1][1] == extent * stride:
+            axes[-1] = (axes[-1][0] * extent, stride)
+        elif extent > 1:
+            axes.append((extent, stride))
+    return axes
+
+
 def spell(value: Any, dtype: DType) -> str:
     """
     A scalar as text that reads back to the same bits. Unlike floats, texts tell -0.0 from 0.0.

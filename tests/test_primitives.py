@@ -11,6 +11,7 @@ from samebits.ir import types
 from samebits.ir.primitives import PRIMITIVES
 from samebits.ir.value import evaluate
 from tests.helpers import assert_same_bits, operands
+from tests.samples import rounded
 
 NATIVE = sorted(types.NATIVE, key=str)
 
@@ -47,17 +48,6 @@ def test_device_matches_the_interpreter(dtype, device):
             raise AssertionError(f"{name}: {error}") from None
 
 
-def nearest(exact, dtype):
-    """The float nearest to a fraction, ties to even, with no intermediate rounding."""
-    info = np.finfo(dtype)
-    exponent = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
-    exponent -= abs(exact) < Fraction(2) ** exponent
-    unit = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
-    rounded = abs(round(exact / unit) * unit)
-    magnitude = np.inf if rounded > Fraction(float(info.max)) else float(rounded)
-    return dtype.type(-magnitude if exact < 0 else magnitude)
-
-
 @pytest.mark.parametrize("dtype", [types.F32, types.F64], ids=str)
 def test_fma_rounds_once(dtype):
     rng, digits = np.random.default_rng(0), np.finfo(dtype).nmant + 1
@@ -70,7 +60,7 @@ def test_fma_rounds_once(dtype):
         if np.isfinite(args).all():
             x, y, z = (Fraction(float(arg)) for arg in args)
             if x * y + z:
-                assert_same_bits(result, nearest(x * y + z, dtype))
+                assert_same_bits(result, rounded(x * y + z, dtype))
 
 
 @pytest.mark.parametrize("dtype", sorted(types.INTEGERS, key=str), ids=str)

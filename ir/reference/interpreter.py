@@ -47,7 +47,3 @@ class Interpreter:
 
 
 _RELEASED = np.empty(0)
-
-
-def interpret(module: ModuleOp, args: Sequence[Data]) -> list[Data]:
-    return Interpreter(module)(args)

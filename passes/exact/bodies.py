@@ -62,10 +62,8 @@ class Elements:
 
     def at(self, value: SSAValue, index: Index) -> Parts:
         """Generators stand in for recursion, because a chain may be thousands of ops long."""
-        stack = [((value, index), self._compute(value, index))]
         answer = self._elements.get((value, index))
-        if answer is not None:
-            return answer
+        stack = [((value, index), self._compute(value, index))] if answer is None else []
         while stack:
             request, task = stack[-1]
             try:

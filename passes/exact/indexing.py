@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from samebits.ir.types import Shape, c_strides
+from samebits.ir.types import Shape, c_strides, merged_axes
 
 
 @dataclass(frozen=True)
@@ -78,21 +78,11 @@ class Index(NamedTuple):
     def through(self, shape: Shape, strides: Shape, offset: int) -> Index:
         """Where element `self` of a view lies in the view's operand."""
         result, rest = Index((), offset), self
-        axes = _coalesce(shape, strides)
+        axes = merged_axes(shape, strides)
         for extent, stride in axes[:0:-1]:
             rest, coordinate = rest.divided(extent)
             result = result.plus(coordinate, stride)
         return result.plus(rest, axes[0][1]) if axes else result
-
-
-def _coalesce(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
-    axes: list[tuple[int, int]] = []
-    for extent, stride in zip(shape, strides):
-        if axes and axes[-1][1] == extent * stride:
-            axes[-1] = (axes[-1][0] * extent, stride)
-        elif extent > 1:
-            axes.append((extent, stride))
-    return axes
 
 
 def flat_index(indices: list[Index], shape: Shape) -> Index:
