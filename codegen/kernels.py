@@ -22,11 +22,18 @@ class Grid(NamedTuple):
 
 
 class SweepCode(NamedTuple):
-    """The kernel takes the state, the words and `table`. There is a grid for each sweep."""
+    """
+    The kernel takes the state, the words and `table`. There is a grid for each sweep.
+
+    A grid's scalars end with a range of the table's stages and a range of its instructions, so
+    that a spot check can run part of a sweep. `marks` has the stage and the first instruction of
+    each step of the plan, and one more row for the end.
+    """
 
     text: str
     table: bytes
     grids: list[Grid]
+    marks: Data
 
 
 class Emitter(Protocol):

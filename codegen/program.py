@@ -1,10 +1,10 @@
 """A compiled program, as plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from samebits.ir.errors import Place
-from samebits.ir.table import GateTable
 
 
 @dataclass(frozen=True)
@@ -51,34 +51,37 @@ class Launch:
     scratch: int = 0
     checks: tuple[Check, ...] = ()
 
+    @property
+    def launches(self) -> Sequence["Launch"]:
+        return [self]
+
+
+class Step(Protocol):
+    """A launch, or something that the executor turns into launches."""
+
+    @property
+    def launches(self) -> Sequence[Launch]:
+        """Every launch that it may make."""
+
 
 @dataclass(frozen=True)
-class Sweeps:
-    """
-    Applies a circuit. Launch k does the gates from `first_gates[k]`, and checks no range.
+class Held:
+    """Once step number `step` has run, `buffer` holds the value that has this name in the IR."""
 
-    `norm` writes partial sums of squares to its last buffer. `checked` applies one gate with the
-    range check; its last three scalars are the gate's number, its target's bit and its controls.
-    """
-
-    gates: GateTable
-    format: str
-    matrices: int
-    unit_norm: bool
-    first_gates: tuple[int, ...]
-    launches: tuple[Launch, ...]
-    norm: Launch
-    checked: Launch
+    step: int
+    buffer: int
+    name: str | None
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The arguments are the first buffers."""
+    """The arguments are the first buffers. `held` lists what each step writes, for spot checks."""
 
     arguments: int
     buffers: tuple[BufferSpec, ...]
-    steps: tuple[Launch | Sweeps, ...]
+    steps: tuple[Step, ...]
     results: tuple[int, ...]
+    held: tuple[Held, ...] = ()
 
 
 @dataclass(frozen=True)

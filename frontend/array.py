@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from samebits.frontend.evaluate import buffer_of, is_evaluated, read
+from samebits.frontend.evaluate import buffer_of, evaluate, is_evaluated, read
 from samebits.frontend.graph import Node, caller
 from samebits.frontend.numpy.arguments import as_device, one_of
 from samebits.ir.errors import TraceError, UnavailableError
 from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape
 from samebits.runtime.devices import device_name
+from samebits.runtime.evidence import Evidence
 
 if TYPE_CHECKING:
     from samebits.frontend.numpy.aliases import Alias
@@ -137,6 +138,12 @@ class Array:
     def device(self) -> str:
         """Where it was computed, or else where it is meant to be."""
         return self._node.ran_on or device_name(self._node.device)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The record of the program that computed it, which runs now if it has yet to."""
+        evaluate([self._node])
+        return self._node.evidence
 
     @property
     def is_evaluated(self) -> bool:

@@ -20,8 +20,9 @@ from samebits.frontend.tracing import ENTERED, Traced, inline, trace_call
 from samebits.ir.errors import TraceError
 from samebits.ir.types import ALL, ArrayType
 from samebits.runtime import host, settings
-from samebits.runtime.device import Buffer, Device
+from samebits.runtime.device import Buffer
 from samebits.runtime.devices import device_name, open_device
+from samebits.runtime.evidence import Evidence, check_level
 from samebits.runtime.locks import Lock
 
 if TYPE_CHECKING:
@@ -49,16 +50,16 @@ class _Program:
         # A method's instance, or a weak reference to it. Either way its id is not used again.
         self.owner: Any = None
 
-    def results(self, buffers: Sequence[Buffer], ran_on: Device) -> Any:
+    def results(self, buffers: Sequence[Buffer], evidence: Evidence) -> Any:
         if self.single:
             node = Node(self.single, self.device, buffers[0])
-            node.ran_on = ran_on.name
+            node.evidence = evidence
             return Array(node)
         remaining, leaves = iter(buffers), []
         for item in self.traced.outline:
             if type(item) is ArrayType:
                 node = Node(item, self.device, next(remaining))
-                node.ran_on = ran_on.name
+                node.evidence = evidence
                 item = Array(node)
             leaves.append(item)
         return trees.unflatten(self.traced.structure, iter(leaves))
@@ -79,12 +80,14 @@ class Compiled:
         parameters: Parameters,
         device: str | None,
         pipeline: Pipeline | None,
+        check: str | None,
     ):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._parameters = parameters
         self._device = device
         self._pipeline = pipeline
+        self._check = check
         self._programs: dict[Hashable, _Program] = {}
         self._lock = Lock()
 
@@ -103,8 +106,8 @@ class Compiled:
             key, buffers = described
             program = self._programs.get(key)
             if program is not None and program.is_fresh():
-                results, device = program.runner.run(buffers + program.captured)
-                return program.results(results, device)
+                results, evidence = program.runner.run(buffers + program.captured)
+                return program.results(results, evidence)
         return self._call(self._parameters.sort(args, kwargs, is_bound=False))
 
     def _describe(self, leaves: Iterable[Any], rest: Hashable) -> tuple[Any, list[Buffer]] | None:
@@ -155,7 +158,9 @@ class Compiled:
                 from samebits.runtime.runner import Runner
 
                 module = to_module(traced.listing)
-                runner = Runner(module, device_name(device), self._pipeline, call.donated)
+                runner = Runner(
+                    module, device_name(device), self._pipeline, call.donated, self._check
+                )
             program = _Program(traced, runner, device)
             self._remember(key, program, call)
             return program
@@ -277,6 +282,7 @@ def compile(
     function: Callable[..., Any] | None = None,
     *,
     device: str | None = None,
+    check: str | None = None,
     pipeline: Pipeline | None = None,
     static: str | Iterable[str] = (),
     donate: str | Iterable[str] = (),
@@ -292,13 +298,14 @@ def compile(
     """
     if function is None:
         return functools.partial(
-            compile, device=device, pipeline=pipeline, static=static, donate=donate
+            compile, device=device, check=check, pipeline=pipeline, static=static, donate=donate
         )
     if not callable(function):
         hint = "give options by keyword, as in @compile(device=...)"
         raise TraceError(f"compile takes a function, got {function!r}", where=caller(), hint=hint)
     device = None if device is None else device_name(device)
-    return Compiled(function, Parameters(function, static, donate), device, pipeline)
+    check = None if check is None else check_level(check)
+    return Compiled(function, Parameters(function, static, donate), device, pipeline, check)
 
 
 def default_pipeline() -> Pipeline:

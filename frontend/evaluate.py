@@ -118,7 +118,7 @@ def _run(outputs: list[Node], device: str, in_place: bool) -> None:
     donated = tuple(number for number, node in enumerate(arguments) if node in spare)
     overwritten: list[bool] = []
     try:
-        buffers, ran_on = memo.Call(listing, device, donated)(
+        buffers, evidence = memo.Call(listing, device, donated)(
             [node.buffer for node in arguments if node.buffer], lambda: overwritten.append(True)
         )
     except Error as error:
@@ -132,7 +132,7 @@ def _run(outputs: list[Node], device: str, in_place: bool) -> None:
         raise
     with GRAPH_LOCK():
         for node, buffer in zip(outputs, buffers):
-            node.ran_on = ran_on.name
+            node.evidence = evidence
             node.settle(buffer)
 
 
@@ -247,7 +247,7 @@ def _finish(node: Node) -> None:
         if base.op is ops.CONSTANT and base.buffer is None:
             # It keeps its op, as other graphs share it.
             base.buffer = host.copy_of(arrays.constant(**dict(base.params)))
-        node.ran_on = base.ran_on
+        node.evidence = base.evidence
         if len(layouts) == 1 and ops.is_reshape(base.type, **layouts[0]._asdict()):
             node.settle(base.buffer)
 

@@ -19,6 +19,7 @@ from samebits.ir.ops import CONSTANT, MAP, VIEW, OpDef
 from samebits.ir.types import ArrayType, DType
 from samebits.runtime.device import Buffer
 from samebits.runtime.devices import AUTO
+from samebits.runtime.evidence import Evidence
 from samebits.runtime.locks import Lock
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Node:
     """
     One value. It never changes, except that evaluation trades its inputs for a buffer or a failure.
 
-    `device` is the device that was asked for, if any, and `ran_on` the one that computed it.
+    `device` is the device that was asked for, if any, and `evidence` says which computed it.
     `trace` is set if the value depends on a placeholder. A `weak` value stands for a Python
     number, and so takes the dtype of the arrays beside it. `serial` counts nodes as they are made.
     A thread that is computing the value holds its `claim`.
@@ -78,12 +79,12 @@ class Node:
         "buffer",
         "claim",
         "device",
+        "evidence",
         "failure",
         "inputs",
         "op",
         "params",
         "place",
-        "ran_on",
         "serial",
         "trace",
         "type",
@@ -98,12 +99,16 @@ class Node:
         self.inputs: tuple[Node, ...] = ()
         self.params: Params = ()
         self.place: Place | None = None
-        self.ran_on: str | None = None
+        self.evidence: Evidence | None = None
         self.trace: Trace | None = None
         self.weak = False
         self.serial = _next_serial()
         self.claim: RLock | None = None
         self.failure: Error | None = None
+
+    @property
+    def ran_on(self) -> str | None:
+        return self.evidence.device if self.evidence else None
 
     @property
     def is_free(self) -> bool:
@@ -178,7 +183,7 @@ def layout_of(params: Params) -> Layout:
 
 def _skip_inner_view(view: Node) -> None:
     (source,) = view.inputs
-    view.ran_on, op, params, inputs = source.ran_on, source.op, source.params, source.inputs
+    view.evidence, op, params, inputs = source.evidence, source.op, source.params, source.inputs
     if op is VIEW and (layout := compose(layout_of(params), layout_of(view.params))):
         view.inputs, view.params = inputs, tuple(zip(layout._fields, layout))
 

@@ -19,7 +19,8 @@ from samebits.ir import ops
 from samebits.ir.errors import Error, Place
 from samebits.ir.types import I64, DType, read_scalar
 from samebits.runtime import host
-from samebits.runtime.device import Buffer, Device
+from samebits.runtime.device import Buffer
+from samebits.runtime.evidence import Evidence
 
 if TYPE_CHECKING:
     from samebits.runtime.runner import Runner
@@ -106,7 +107,7 @@ class Call:
 
     def __call__(
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None]
-    ) -> tuple[list[Buffer], Device]:
+    ) -> tuple[list[Buffer], Evidence]:
         try:
             return self._runner.run([*arguments, *self._vectors], overwriting)
         except Error as error:

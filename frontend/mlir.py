@@ -17,10 +17,13 @@ from samebits.ir.types import Data, unsigned_like
 
 if TYPE_CHECKING:
     from samebits.runtime.drivers.iree_functions import Functions, Slot
+from samebits.runtime.evidence import PROBE, Evidence
 
 __all__ = ["compile_mlir"]
 
 _DIAGNOSTIC = re.compile(r"^<stdin>:(\d+):(\d+): error: (.*)$", re.MULTILINE)
+# Raw modules have no meaning that the interpreter could check.
+_UNCHECKED = Evidence("cpu", "silicon", PROBE, {"method": "none"})
 
 
 def _argument(value: Any, slot: Slot, what: str) -> Data:
@@ -82,7 +85,7 @@ class MlirModule:
         ]
         results = tuple(Array(leaf(data)) for data in self._loaded.call(name, arguments))
         for result in results:
-            result.node.ran_on = "cpu"
+            result.node.evidence = _UNCHECKED
         return results[0] if len(results) == 1 else results or None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from samebits.codegen.program import Launch, Target
@@ -48,6 +48,10 @@ class Device(ABC):
     provenance = "silicon"
     space: str
     target: Target | None
+    # What its probe covered, once it has passed.
+    probed: Mapping[str, int] = {}
+    # The arithmetic that the host does for it.
+    host_work: tuple[str, ...] = ()
 
     @abstractmethod
     def allocate(self, nbytes: int, zeroed: bool = False) -> Buffer: ...

@@ -1,18 +1,25 @@
 """Walks a program's steps on a device."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from samebits.codegen.program import Launch, Program, Sweeps
+from samebits.codegen.program import Launch, Program, Step
+from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.ops import check_failure
 from samebits.ir.types import I64, U8
 from samebits.runtime.device import ALWAYS_FITS, Buffer, Device, Kernel
-from samebits.runtime.sweeps import run_sweeps
+from samebits.runtime.sweeps import SweepRunner, run_sweeps
 
 
-def _launches(step: Launch | Sweeps) -> Sequence[Launch]:
-    return [step] if isinstance(step, Launch) else [*step.launches, step.norm, step.checked]
+class Inspector(Protocol):
+    """Looks at a run's buffers between its steps."""
+
+    def before(self, step: Step, buffers: Sequence[Buffer]) -> SweepRunner | None:
+        """For a circuit, it may return something to run each sweep with."""
+
+    def after(self, step: Step, buffers: Sequence[Buffer]) -> None: ...
 
 
 class Executor:
@@ -21,7 +28,7 @@ class Executor:
     def __init__(self, program: Program, device: Device, donated: Collection[int] = ()):
         self.device = device
         self.schedule = schedule = program.schedule
-        launches = [launch for step in schedule.steps for launch in _launches(step)]
+        launches = [launch for step in schedule.steps for launch in step.launches]
         self.kernels: dict[str, Kernel] = {}
         for unit, binary in program.binaries.items():
             entries = {launch.entry for launch in launches if launch.unit == unit}
@@ -42,7 +49,7 @@ class Executor:
             (
                 step
                 for step in schedule.steps
-                if any(number in donated for one in _launches(step) for number in one.buffers)
+                if any(number in donated for one in step.launches for number in one.buffers)
             ),
             None,
         )
@@ -57,11 +64,17 @@ class Executor:
                     error.where = check.place
                     raise error
 
-    def _sweep(self, step: Sweeps, buffers: list[Buffer]) -> None:
-        run_sweeps(step, self.device, buffers, lambda one: self.kernels[one.entry](one, buffers))
+    def _sweep(self, step: Sweeps, buffers: list[Buffer], runner: SweepRunner | None) -> None:
+        def launch(one: Launch) -> None:
+            self.kernels[one.entry](one, buffers)
+
+        run_sweeps(step, self.device, buffers, launch, runner)
 
     def run(
-        self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
+        self,
+        arguments: Sequence[Buffer],
+        overwriting: Callable[[], None] | None = None,
+        inspector: Inspector | None = None,
     ) -> list[Buffer]:
         """The donated arguments are intact until `overwriting` is called."""
         device = self.device
@@ -74,10 +87,13 @@ class Executor:
             if step is self._first_overwriting and overwriting:
                 self._raise_failed_check(buffers)
                 overwriting()
+            runner = inspector.before(step, buffers) if inspector else None
             if isinstance(step, Launch):
                 self.kernels[step.entry](step, buffers)
-            else:
-                self._sweep(step, buffers)
+            elif isinstance(step, Sweeps):
+                self._sweep(step, buffers, runner)
+            if inspector:
+                inspector.after(step, buffers)
         if self._checked:
             self._raise_failed_check(buffers)
         results = []

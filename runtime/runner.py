@@ -23,6 +23,7 @@ from samebits.passes.pipeline import Pipeline, run_passes
 from samebits.runtime import costs, host, lowering
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.devices import AUTO, open_device
+from samebits.runtime.evidence import PROBE, Evidence
 from samebits.runtime.execute import Executor
 from samebits.runtime.locks import Lock
 from samebits.runtime.placement import fastest
@@ -72,7 +73,9 @@ class Runner:
         device: str,
         pipeline: Pipeline | None = None,
         donated: tuple[int, ...] = (),
+        check: str | None = None,
     ):
+        self._check = check
         self._pipeline = pipeline or Pipeline()
         self._name = device
         self._donated = donated
@@ -149,9 +152,9 @@ class Runner:
 
     def run(
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
-    ) -> tuple[list[Buffer], Device]:
+    ) -> tuple[list[Buffer], Evidence]:
         """
-        The results, and the device that computed them.
+        The results, and the record of their making.
 
         The donated arguments are intact until `overwriting` is called.
         """
@@ -163,13 +166,14 @@ class Runner:
                 device = executable.device
                 arguments = self._send(arguments, device)
                 break
+        evidence = Evidence(device.name, device.provenance, PROBE, {})
         if (watcher := WATCHER.get()) is None:
-            return executable.run(arguments, overwriting), device
+            return executable.run(arguments, overwriting), evidence
         started = time.perf_counter()
         results = executable.run(arguments, overwriting)
         device.synchronize()
         watcher.running += time.perf_counter() - started
-        return results, device
+        return results, evidence
 
     def _send(self, arguments: Sequence[Buffer], device: Device) -> list[Buffer]:
         received = [device.receive(buffer) for buffer in arguments]

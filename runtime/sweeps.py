@@ -12,7 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from samebits.codegen.program import Launch, Sweeps
+from samebits.codegen.program import Launch
+from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.formats import FORMATS, bad_word, one, overflow
 from samebits.ir.gates import CODES
 from samebits.ir.types import F64, I32, Data, DType
@@ -21,6 +22,8 @@ from samebits.runtime.progress import WATCHER
 
 # Covers the rounding of this module's own float64 arithmetic.
 _SLACK = 1 + 2.0**-10
+# Runs the sweep of that number, whole or in windows, with the function that makes a launch.
+SweepRunner = Callable[[int, Callable[[Launch], None]], None]
 
 
 def _words_fit(matrices: Data, word: DType) -> Data:
@@ -42,11 +45,15 @@ def _log_growth(matrices: Data, word: DType) -> Data:
 
 
 def run_sweeps(
-    step: Sweeps, device: Device, buffers: list[Buffer], launch: Callable[[Launch], None]
+    step: Sweeps,
+    device: Device,
+    buffers: list[Buffer],
+    launch: Callable[[Launch], None],
+    runner: SweepRunner | None = None,
 ) -> None:
-    word, gates = FORMATS[step.format], step.gates
+    word, gates = FORMATS[step.format], step.plan.gates
     matrices = buffers[step.matrices].read(0, 64 * len(gates)).view(F64).reshape(-1, 8)
-    bounds = [*step.first_gates, len(gates)]
+    bounds = [*step.plan.sweeps["first_gate"].tolist(), len(gates)]
     with np.errstate(all="ignore"):
         growths = np.exp(np.add.reduceat(np.append(_log_growth(matrices, word), 0), bounds[:-1]))
     # In q30 a gate moves each word by at most two units. A float's underflow is far below that.
@@ -69,13 +76,15 @@ def run_sweeps(
             raise overflow(gate, word, gates.place(gate))
 
     watcher, norm = WATCHER.get(), 1.0 if step.unit_norm else math.inf
-    for sweep, growth, first, last in zip(step.launches, growths.tolist(), bounds, bounds[1:]):
+    for sweep, (growth, first, last) in enumerate(zip(growths.tolist(), bounds, bounds[1:])):
         added = drift * (last - first)
         if not (norm + added) * growth < limit:
             norm = measure()
         norm = (norm + added) * growth
-        if norm < limit:
-            launch(sweep)
+        if norm < limit and runner:
+            runner(sweep, launch)
+        elif norm < limit:
+            launch(step.sweeps[sweep])
         else:
             for gate in range(first, last):
                 if gates.kinds[gate] != CODES["id"]:

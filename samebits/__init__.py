@@ -45,6 +45,7 @@ from samebits.ir.errors import (
     UnsupportedError,
 )
 from samebits.runtime.devices import devices
+from samebits.runtime.evidence import Evidence, checking
 
 __version__ = "0.1.0"
 __array_api_version__ = _inspection.API_VERSIONS[-1]

@@ -35,9 +35,11 @@ def test_json_shots_and_save(tmp_path):
     done = samebits("run", "-", *options, "--save", tmp_path / "a", "--json", stdin=BELL["qasm"])
     report = json.loads(done.stdout)
     assert report.pop("seconds") > 0
+    assert report.pop("check") in ("probe", "spot") and isinstance(report.pop("coverage"), dict)
     assert report == {
         **{"qubits": 2, "gates": 2, "format": "c64", "digest": BELL["c64"]["digest"]},
         **{"device": "cuda:emulated", "provenance": "emulated"},
+        **{"passed_over": {}, "host_work": []},
         **{"shots": 12, "seed": 7, "counts": {"00": 6, "11": 6}},
     }
     assert sb.digest(np.load(tmp_path / "a")) == report["digest"]

@@ -79,7 +79,7 @@ template <bool INWARD> INLINE void copy(Amplitude* a, Stored* state, u64 first, 
 
 extern "C" __global__ void __launch_bounds__($threads, 2) $name(
     Stored* __restrict__ state, const Matrix* __restrict__ words, const Stage* __restrict__ table,
-    i64 tile, i64 spread, i64 fixed, i64 first_stage, i64 last_stage, i64 size) {
+    i64 tile, i64 spread, i64 fixed, i64 size, i64 first_stage, i64 last_stage, i64 start, i64 stop) {
   Amplitude* slots = (Amplitude*)shared_memory;
   const u64 base = deposit(blockIdx.x, spread) | fixed;
   Amplitude a[16];
@@ -97,7 +97,8 @@ extern "C" __global__ void __launch_bounds__($threads, 2) $name(
     }
 
     const u64 position = base << $position_bits | (mine & 0xffff);
-    for (u32 at = stage.first; at < stage.last; at += 2) {
+    const u32 last = stage.last < (u32)stop ? stage.last : (u32)stop;
+    for (u32 at = stage.first > (u32)start ? stage.first : (u32)start; at < last; at += 2) {
       const Instruction step = *(const Instruction*)(table + at);
       const Masks masks = *(const Masks*)(table + at + 1);
       if (masks.controls & ~position) continue;

@@ -44,13 +44,13 @@ def sweep_kernel(op: SweepOp) -> SweepCode:
         frame + "}",
     ]
 
-    table, bounds = encode(op.plan, amplitude_bytes)
+    table, bounds, marks = encode(op.plan, amplitude_bytes)
     grids = []
     for (_, _, tile, spread, fixed), first, last in zip(
         op.plan.sweeps.tolist(), bounds, bounds[1:]
     ):
-        scalars = (tile, spread, fixed, first, last, op.state.shape[0])
+        scalars = (tile, spread, fixed, op.state.shape[0], first, last, 0, int(marks[-1, 1]))
         amplitudes = 1 << tile.bit_count()
         threads, scratch = amplitudes >> REGISTER_QUBITS, amplitudes * amplitude_bytes
         grids.append(Grid(scalars, 1 << spread.bit_count(), threads, scratch))
-    return SweepCode("\n\n".join(parts), table.tobytes(), grids)
+    return SweepCode("\n\n".join(parts), table.tobytes(), grids, marks)

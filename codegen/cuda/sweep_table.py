@@ -92,8 +92,8 @@ def _instructions(plan: Plan, positions: Positions) -> Data:
     return np.hstack([np.stack(head, axis=1).astype(U32), np.stack(masks, axis=1).view(U32)])
 
 
-def encode(plan: Plan, amplitude_bytes: int) -> tuple[Data, list[int]]:
-    """The table (stages, instructions, layouts), and the bounds of each sweep's stages."""
+def encode(plan: Plan, amplitude_bytes: int) -> tuple[Data, list[int], Data]:
+    """The table (stages, instructions, layouts), the bounds of each sweep's stages, and marks."""
     positions = Positions.of(plan)
     step_bounds = [*plan.stages["first_step"].tolist(), len(plan.steps)]
     planned = list(zip(positions.stages.tolist(), step_bounds, step_bounds[1:]))
@@ -123,7 +123,8 @@ def encode(plan: Plan, amplitude_bytes: int) -> tuple[Data, list[int]]:
     instructions, stage_rows = _instructions(plan, positions), np.array(stages, U32)
     first_layout = len(stages) + instructions.size // _UNIT
     stage_rows[:, 0] = first_layout + stage_rows[:, 0] * (layout_rows.shape[1] // _UNIT)
-    stage_rows[:, 1:3] = len(stages) + stage_rows[:, 1:3] * (instructions.shape[1] // _UNIT)
-    return np.concatenate(
-        [part.ravel() for part in (stage_rows, instructions, layout_rows)]
-    ), bounds
+    owners = np.repeat(np.arange(len(stages)), stage_rows[:, 2] - stage_rows[:, 1])
+    starts = len(stages) + np.arange(len(owners) + 1) * (instructions.shape[1] // _UNIT)
+    stage_rows[:, 1:3] = starts[stage_rows[:, 1:3]]
+    table = np.concatenate([part.ravel() for part in (stage_rows, instructions, layout_rows)])
+    return table, bounds, np.stack([np.append(owners, len(stages)), starts], axis=1)

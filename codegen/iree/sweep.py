@@ -46,7 +46,7 @@ class _Kernel:
         self.lanes = processor.vector_bytes // self.work.itemsize
         self.lane_bits = self.lanes.bit_length() - 1
         self.period = _CACHE_PERIOD // (2 * self.work.itemsize)
-        self.writer = Writer(processor, buffers=4, scalars=7)
+        self.writer = Writer(processor, buffers=4, scalars=9)
         self.math = Arithmetic(self.writer, self.lanes)
         self.table = self.writer.memory(_TABLE, I64)
         self.scratch = self.writer.memory(_SCRATCH, self.work)
@@ -279,7 +279,7 @@ class _Kernel:
 
     def write(self) -> str:
         writer = self.writer
-        tile, spread, fixed, first_stage, last_stage, size, scratch_length = writer.scalars
+        tile, spread, fixed, size, scratch_length, first_stage, last_stage, *window = writer.scalars
         origin = writer.arith("muli", writer.group_id(), scratch_length)
         whole_tile = writer.arith("subi", self._count(tile), 1)
         with writer.loop(*writer.share(self._count(spread))) as tiles:
@@ -289,6 +289,8 @@ class _Kernel:
             with writer.loop(first_stage, last_stage) as stages:
                 record = writer.arith("muli", stages.counter, len(STAGE_FIELDS))
                 stage = self._fields(record, STAGE_FIELDS)
+                stage["first"] = writer.arith("maxui", stage["first"], window[0])
+                stage["last"] = writer.arith("minui", stage["last"], window[1])
                 with self._subsets(self._without(whole_tile, stage["qubits"])) as (_, part):
                     self._stage(stage, origin, part, above)
             self._copy(False, origin, base, tile, size)
@@ -298,9 +300,11 @@ class _Kernel:
 def sweep_kernel(op: SweepOp, processor: Processor) -> SweepCode:
     kernel, plan = _Kernel(op, processor), op.plan
     last_stages = np.append(plan.sweeps["first_stage"][1:], len(plan.stages)).tolist()
+    table, marks = encode(plan, kernel.lane_bits)
     grids = []
     for (first_stage, _, tile, spread, fixed), last_stage in zip(plan.sweeps.tolist(), last_stages):
         length = kernel.scratch_length(1 << tile.bit_count())
-        scalars = (tile, spread, fixed, first_stage, last_stage, op.state.shape[0], length)
+        window = (first_stage, last_stage, 0, len(table))
+        scalars = (tile, spread, fixed, op.state.shape[0], length, *window)
         grids.append(Grid(scalars, 1 << spread.bit_count(), scratch=length * kernel.work.itemsize))
-    return SweepCode(kernel.write(), encode(plan, kernel.lane_bits).tobytes(), grids)
+    return SweepCode(kernel.write(), table.tobytes(), grids, marks)

@@ -25,8 +25,8 @@ def routines(lane_bits: int) -> list[tuple[Form, int]]:
     return diagonals + [(form, target) for form in pair_forms for target in targets]
 
 
-def encode(plan: Plan, lane_bits: int) -> Data:
-    """The stages come first, then the instructions."""
+def encode(plan: Plan, lane_bits: int) -> tuple[Data, Data]:
+    """The table (the stages, then the instructions), and the steps' marks."""
     positions, lanes = Positions.of(plan), (1 << lane_bits) - 1
     forms, targets = plan.steps["form"], positions.targets
     one_sided = (forms == Form.NEGATE) | (forms == Form.PHASE)
@@ -62,7 +62,8 @@ def encode(plan: Plan, lane_bits: int) -> Data:
     }
     instructions = np.stack([columns[name] for name in FIELDS], axis=1)
 
-    bounds = firsts[np.append(plan.stages["first_step"], len(forms))]
-    bounds = bounds * len(FIELDS) + len(STAGE_FIELDS) * len(plan.stages)
+    starts = firsts * len(FIELDS) + len(STAGE_FIELDS) * len(plan.stages)
+    bounds = starts[np.append(plan.stages["first_step"], len(forms))]
     stages = np.stack([positions.stages, bounds[:-1], bounds[1:]], axis=1)
-    return np.concatenate([stages.ravel(), instructions.ravel()]).astype(I64)
+    marks = np.stack([np.append(plan.stage_of_step, len(stages)), starts], axis=1)
+    return np.concatenate([stages.ravel(), instructions.ravel()]).astype(I64), marks

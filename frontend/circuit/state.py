@@ -18,6 +18,7 @@ from samebits.ir import ops
 from samebits.ir.errors import TraceError
 from samebits.ir.formats import format_name, one
 from samebits.ir.types import COMPLEX, F64, I32, I64, U64
+from samebits.runtime.evidence import Evidence
 
 _PAULI = re.compile(r"([IXYZ])([0-9]{1,9})")
 
@@ -64,6 +65,10 @@ class State:
     @property
     def device(self) -> str:
         return self.words.device
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self.words.evidence
 
     def __repr__(self) -> str:
         return f"<State of {self.num_qubits} qubits in {self.format}, on {self.device}>"

@@ -10,7 +10,7 @@ import typer
 from samebits.cli import display, files
 from samebits.frontend.circuit.simulate import count_outcomes, simulate
 from samebits.frontend.circuit.state import State
-from samebits.runtime.devices import open_device
+from samebits.runtime.evidence import SPOT, checking
 from samebits.runtime.progress import watching
 
 
@@ -38,6 +38,7 @@ def run(
     optimize: files.Optimize = 0,
     shots: Annotated[int | None, typer.Option(min=0, help="Sample this many outcomes.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**64 - 1, help="The shots' seed.")] = 0,
+    check: Annotated[str, typer.Option(help="probe, spot or full.")] = SPOT,
     save: Annotated[Path | None, typer.Option(help="Write the state's words as .npy.")] = None,
     as_json: files.Json = False,
 ) -> None:
@@ -45,20 +46,21 @@ def run(
     circuit = files.read_circuit(file)
     with files.replacing(save) if save else nullcontext() as saved:
         with display.progress_bar() as advance, watching(advance) as watcher:
-            state = simulate(circuit, format, device, optimize=optimize)
+            state = simulate(circuit, format, device, optimize=optimize, check=check)
         if saved:
             files.write_array(saved, state.words)
+    assert state.evidence is not None
     report: dict[str, Any] = {
         "qubits": circuit.num_qubits,
         "gates": len(circuit),
         "format": format,
-        "device": state.device,
-        "provenance": open_device(state.device).provenance,
+        **state.evidence.to_json(),
         "digest": state.digest(),
         "seconds": watcher.running,
     }
     if shots is not None:
-        counts = count_outcomes(circuit, state, shots, seed)
+        with checking(check):
+            counts = count_outcomes(circuit, state, shots, seed)
         report |= {"shots": shots, "seed": seed, "counts": counts}
     if as_json:
         print(json.dumps(report))

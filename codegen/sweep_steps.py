@@ -1,0 +1,73 @@
+"""The step of a schedule that applies a circuit, and its making from a `kernel.sweep`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from samebits.codegen.program import BufferSpec, Launch
+from samebits.codegen.range_kernels import checked_kernel, norm_kernel
+from samebits.ir.dialects.attributes import array_type
+from samebits.ir.dialects.kernel import SweepOp
+from samebits.ir.errors import UnsupportedError
+from samebits.ir.formats import format_name
+from samebits.ir.plan import Plan
+from samebits.ir.types import Data
+
+if TYPE_CHECKING:
+    from samebits.codegen.schedule import Scheduler
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeps:
+    """
+    Applies a circuit to the buffer `state`. There is a launch for each sweep, with no range check.
+
+    `norm` writes partial sums of squares to its last buffer. `checked` applies one gate with the
+    range check; its last three scalars are the gate's number, its target's bit and its controls.
+    """
+
+    plan: Plan
+    format: str
+    state: int
+    matrices: int
+    unit_norm: bool
+    sweeps: tuple[Launch, ...]
+    marks: Data
+    norm: Launch
+    checked: Launch
+
+    @property
+    def launches(self) -> Sequence[Launch]:
+        return [*self.sweeps, self.norm, self.checked]
+
+    def window(self, sweep: int, first: int, last: int) -> Launch:
+        """The part of a sweep that does the plan's steps from `first` up to `last`."""
+        (first_stage, start), (last_stage, _), (_, stop) = self.marks[[first, last - 1, last]]
+        window = map(int, (first_stage, last_stage + 1, start, stop))
+        launch = self.sweeps[sweep]
+        return replace(launch, scalars=(*launch.scalars[:-4], *window))
+
+
+def sweeps_step(scheduler: Scheduler, op: SweepOp, state: int, words: int, matrices: int) -> Sweeps:
+    if "enter" not in op.bodies:
+        raise UnsupportedError("a kernel.sweep needs the specialize pass", where=op.place)
+    name = format_name(op.state.dtype)
+    unit = f"sweep_{name}"
+    code = scheduler.emitter.sweep_kernel(op)
+    entry = scheduler.entry(unit, "sweep", code.text)
+    buffers = (state, words, scheduler.new(BufferSpec(len(code.table), data=code.table)))
+    norm = norm_kernel(op)
+    squares = scheduler.new(BufferSpec(array_type(norm.results[0].type).nbytes))
+    return Sweeps(
+        plan=op.plan,
+        format=name,
+        state=state,
+        matrices=matrices,
+        unit_norm=bool(op.param("unit_norm")),
+        sweeps=tuple(Launch(unit, entry, buffers, *grid) for grid in code.grids),
+        marks=code.marks,
+        norm=scheduler.launch(unit, norm, state, squares),
+        checked=scheduler.launch(unit, checked_kernel(op), state, words),
+    )

@@ -1,0 +1,74 @@
+"""Turns a circuit's gates and its first state into graph nodes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from samebits.frontend.array import asarray
+from samebits.frontend.circuit.circuit import Circuit, whole_number
+from samebits.frontend.circuit.scalars import scalars_as_row
+from samebits.frontend.circuit.state import State
+from samebits.frontend.circuit.storage import require_static
+from samebits.frontend.evaluate import leaf
+from samebits.frontend.graph import Node, caller, record
+from samebits.ir import ops
+from samebits.ir.errors import TooLargeError, TraceError, UnsupportedError
+from samebits.ir.formats import word_type
+from samebits.ir.table import MAX_QUBITS, GateTable
+from samebits.ir.types import I64, ArrayType, Data
+from samebits.runtime.machine import describe_bytes
+
+if TYPE_CHECKING:
+    pass
+
+
+def _padded(column: Data, length: int) -> Node:
+    return leaf(np.concatenate([column, np.zeros(length - len(column), I64)]).astype(I64))
+
+
+def matrices_of(circuit: Circuit) -> Node:
+    """Lengths are rounded up to powers of two, so that most circuits share one program."""
+    storage = circuit.storage
+    rows = 1 << max(len(storage) - 1, 15).bit_length()
+    values = scalars_as_row(storage.params, 1 << max(len(storage.params) + 7, rows).bit_length())
+    kinds, slots = _padded(np.array(storage.kinds), rows), _padded(storage.slots(), rows)
+    return record(ops.MATRICES, kinds, slots, values.node)
+
+
+def state_type(circuit: Any, format: str, optimize: int) -> ArrayType:
+    if not isinstance(circuit, Circuit):
+        hint = "read OpenQASM with Circuit.load or Circuit.from_qasm"
+        raise TraceError(
+            f"expected a Circuit, got {type(circuit).__name__}", where=caller(), hint=hint
+        )
+    if whole_number(optimize, "optimize"):
+        raise UnsupportedError(f"there is no recipe optimize={optimize}", where=caller())
+    return ArrayType((1 << circuit.num_qubits, 2), word_type(format))
+
+
+def _first_state(state: ArrayType, initial: Any) -> tuple[Node, int | None]:
+    """The node, and the index if it is a basis state."""
+    if isinstance(initial, int | np.integer):
+        index = whole_number(initial, "the initial basis state", limit=state.shape[0])
+        return record(ops.BASIS, index=index, shape=state.shape, dtype=state.dtype), index
+    words = initial.words if isinstance(initial, State) else initial
+    words = asarray(words, None if hasattr(words, "dtype") else state.dtype)
+    if words.node.type != state:
+        raise TraceError(
+            f"the initial state must be a {state}, got a {words.node.type}",
+            where=caller(),
+            hint="give a basis index, an earlier result in the same format, or its words",
+        )
+    return words.node, None
+
+
+def start_and_gates(circuit: Circuit, state: ArrayType, initial: Any) -> tuple[Node, GateTable]:
+    """The first state and the gates."""
+    if circuit.num_qubits > MAX_QUBITS:
+        raise TooLargeError(f"{circuit.num_qubits} qubits need {describe_bytes(state.nbytes)}")
+    first, index = _first_state(state, initial)
+    gates = circuit.storage.table(circuit.num_qubits)
+    require_static(circuit.storage, gates, index)
+    return first, gates
