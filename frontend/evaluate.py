@@ -20,6 +20,7 @@ from samebits.frontend import memo, segments
 from samebits.frontend.graph import (
     GRAPH_LOCK,
     Node,
+    Several,
     caller,
     count_uses,
     escaped,
@@ -85,8 +86,16 @@ def require_concrete(node: Node) -> None:
         raise TraceError(
             f"this {node.type} has no value yet, because {node.trace.name} is being traced",
             where=caller(),
-            hint="choose with sb.where, or name the argument in static=",
+            hint="choose with sb.where or sb.cond, or name the argument in static=",
         )
+
+
+def _concrete(node: Node) -> Node:
+    """The node, or the one that its trace gives to be read in its place."""
+    while (trace := node.trace) is not None and trace.is_open and trace.value_of is not None:
+        node = trace.value_of(node)
+    require_concrete(node)
+    return node
 
 
 def _fail(nodes: Iterable[Node], error: Error) -> None:
@@ -175,7 +184,11 @@ class _Evaluation:
             uses = count_uses(self._results, _is_claimed if _claims else None)
             if _claims and (busy := next(filter(_is_claimed, uses), None)) and busy.claim:
                 return busy.claim
-            groups = segments.plan(self._results, uses)
+            # A loop runs once, so all its results are stored, whichever was asked for.
+            siblings = [one for node in uses if type(node) is Several for one in node.waiting()]
+            if siblings:
+                uses = count_uses([*self._results, *siblings])
+            groups = segments.plan([*self._results, *siblings], uses)
             if self._whole:
                 groups.append(self._results)
             outputs = [node for group in groups for node in group]
@@ -255,8 +268,8 @@ def _finish(node: Node) -> None:
 def evaluate(nodes: Sequence[Node]) -> None:
     """Evaluates all that it can, and then raises the first failure among the nodes."""
     lazy: dict[str | None, list[Node]] = {}
+    nodes = [node if node.trace is None else _concrete(node) for node in nodes]
     for node in nodes:
-        require_concrete(node)
         if not _has_outcome(node):
             lazy.setdefault(node.device, []).append(node)
     for results in lazy.values():
@@ -293,7 +306,7 @@ def _strided(node: Node) -> Data | None:
 def buffer_of(node: Node) -> Buffer:
     """The elements in C order. A view that is more than a reshape is copied for this, once."""
     if node.buffer is None:
-        evaluate([node])
+        evaluate([node := _concrete(node)])
     if node.buffer is None:
         source = _base_of(node)[0].buffer
         if source and source.space == host.SPACE and (data := _strided(node)) is not None:
@@ -309,7 +322,7 @@ def buffer_of(node: Node) -> Buffer:
 
 def _elements(node: Node) -> Data:
     if not is_evaluated(node):
-        evaluate([node])
+        evaluate([node := _concrete(node)])
     while (data := _strided(node)) is None:
         buffer_of(node)
     return data
@@ -331,7 +344,7 @@ def pieces_of(data: Data) -> Iterator[Data]:
 
 def pieces(node: Node) -> Iterator[Data]:
     """Like `pieces_of(read(node))`, without a second copy. NaNs are as they are stored."""
-    evaluate([node])
+    evaluate([node := _concrete(node)])
     base = _base_of(node)[0].buffer
     if node.buffer is None and base and base.space == host.SPACE:
         return pieces_of(_elements(node))

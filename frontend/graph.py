@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from samebits.frontend.strides import Layout, compose
+from samebits.ir.control import RESULT, SEVERAL, RegionDef
 from samebits.ir.errors import Error, Place, TraceError
 from samebits.ir.ops import CONSTANT, MAP, VIEW, OpDef
 from samebits.ir.types import ArrayType, DType
@@ -55,12 +57,21 @@ def caller(skipped: int = 0) -> Place:
 
 
 class Trace:
-    """One run of a function on placeholders. Nodes that are older have a lower `serial`."""
+    """
+    One run of a function on placeholders. Nodes that are older have a lower `serial`.
 
-    __slots__ = ("is_open", "name", "serial")
+    A `nested` one may use the values of older traces that are still open. It keeps each view as it
+    was written, since a gradient's bits depend on that. If it has a `value_of`, that gives a node
+    to read in place of one of its own.
+    """
 
-    def __init__(self, name: str):
+    __slots__ = ("is_open", "merges_views", "name", "nested", "serial", "value_of")
+
+    def __init__(self, name: str, nested: bool = False):
         self.name = name
+        self.nested = nested
+        self.merges_views = not nested
+        self.value_of: Callable[[Node], Node] | None = None
         self.is_open = True
         self.serial = _next_serial()
 
@@ -70,9 +81,9 @@ class Node:
     One value. It never changes, except that evaluation trades its inputs for a buffer or a failure.
 
     `device` is the device that was asked for, if any, and `evidence` says which computed it.
-    `trace` is set if the value depends on a placeholder. A `weak` value stands for a Python
-    number, and so takes the dtype of the arrays beside it. `serial` counts nodes as they are made.
-    A thread that is computing the value holds its `claim`.
+    `trace` is the innermost on whose placeholders the value depends. A `weak` value stands for a
+    Python number, and so takes the dtype of the arrays beside it. `serial` counts nodes as they are
+    made. A thread that is computing the value holds its `claim`.
     """
 
     __slots__ = (
@@ -119,12 +130,32 @@ class Node:
         self.buffer, self.failure, self.op, self.params, self.inputs = buffer, failure, None, (), ()
 
 
+class _Result(Node):
+    __slots__ = ("__weakref__",)
+
+
+class Several(Node):
+    """
+    An op with several results, which never has a value of its own.
+
+    Its results are computed together, so it knows those that are alive. The last has `last_serial`.
+    """
+
+    __slots__ = ("last_serial", "results")
+    last_serial: int
+    results: list[weakref.ref[_Result]]
+
+    def waiting(self) -> list[Node]:
+        alive = (reference() for reference in self.results)
+        return [node for node in alive if node is not None and node.op is not None]
+
+
 def escaped(trace: Trace) -> TraceError:
     state = "is another trace" if trace.is_open else "has already returned"
     return TraceError(
         f"this value was traced in {trace.name}, which {state}",
         where=caller(),
-        hint="return the value from the compiled function or pass it in, and do not store it",
+        hint="return the value from the traced function or pass it in, and do not store it",
     )
 
 
@@ -160,21 +191,42 @@ def record(op: OpDef, *inputs: Node, **params: Any) -> Node:
     return record_typed(op, inputs, kept, result)
 
 
-def record_typed(op: OpDef, inputs: tuple[Node, ...], params: Params, result: ArrayType) -> Node:
+def _innermost(first: Trace, second: Trace) -> Trace:
+    inner = max(first, second, key=_SERIAL)
+    if not inner.nested:
+        raise escaped(second)
+    return inner
+
+
+def record_typed(
+    op: OpDef, inputs: tuple[Node, ...], params: Params, result: ArrayType, kind: type[Node] = Node
+) -> Node:
     """Like `record`, for a caller that remembers what `op.infer` said of such inputs."""
-    node = Node(result)
+    node = kind(result)
     node.op, node.inputs, node.params = op, inputs, params
     node.place = caller(1)
     for source in inputs:
-        if (trace := source.trace) is not None:
-            if not trace.is_open or (node.trace or trace) is not trace:
+        if (trace := source.trace) is not None and trace is not node.trace:
+            if not trace.is_open:
                 raise escaped(trace)
-            node.trace = trace
+            node.trace = trace if node.trace is None else _innermost(node.trace, trace)
         if (device := source.device) is not None and device is not node.device:
             node.device = joint_device(node.device, device)
-    if op is VIEW:
+    if op is VIEW and (node.trace is None or node.trace.merges_views):
         _skip_inner_view(node)
     return node
+
+
+def record_results(
+    op: RegionDef, inputs: tuple[Node, ...], params: Params, types: Sequence[ArrayType]
+) -> list[Node]:
+    whole: Any = record_typed(op, inputs, params, SEVERAL, Several)
+    results = []
+    for index, array in enumerate(types):
+        own = (("index", index), ("shape", array.shape), ("dtype", array.dtype))
+        results.append(record_typed(RESULT, (whole,), own, array, _Result))
+    whole.results, whole.last_serial = list(map(weakref.ref, results)), _next_serial()
+    return results
 
 
 def layout_of(params: Params) -> Layout:
@@ -223,6 +275,35 @@ class Listing(NamedTuple):
     results: tuple[int, ...]
     types: tuple[ArrayType, ...]
     places: tuple[Place | None, ...]
+
+
+class Body:
+    """A listing as the parameter of an op. Its places have no part in its equality."""
+
+    __slots__ = ("_hash", "arguments", "listing", "results")
+
+    def __init__(self, listing: Listing):
+        self.listing = listing
+        self.arguments: tuple[ArrayType, ...] = tuple(
+            array for op, array, _ in listing.steps if op is None
+        )
+        self.results = tuple(listing.types[result] for result in listing.results)
+        self._hash = hash(listing[:2])
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Body) and self.listing[:2] == other.listing[:2]
+
+
+def all_steps(listing: Listing) -> Iterator[tuple[Step, Place | None]]:
+    """Each step with its place, and after it those of its bodies."""
+    for step, place in zip(listing.steps, listing.places):
+        yield step, place
+        if isinstance(step[0], RegionDef):
+            for name in step[0].bodies:
+                yield from all_steps(dict(step[1])[name].listing)
 
 
 def list_graph(

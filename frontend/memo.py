@@ -7,6 +7,7 @@ of a view or an update, such as the `i` of `x[i]`, once it has been seen to vary
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from samebits.frontend.graph import Listing
+from samebits.frontend.graph import Listing, all_steps
 from samebits.ir import ops
 from samebits.ir.errors import Error, Place
 from samebits.ir.types import I64, DType, read_scalar
@@ -30,7 +31,7 @@ _REMEMBERED_PROGRAMS = 256
 _MOST_MOVED = 1 << 20
 # Each update with a fixed offset is a kernel of its own.
 _MOST_FIXED_UPDATES = 8
-# A program serves many lines, so its ops are placed by their number in the listing.
+# A program serves many lines, so its ops are placed by their number among all the steps.
 _STEP = "<step>"
 
 
@@ -78,7 +79,7 @@ class Call:
     """A listing's program, and the scalars for it. It may overwrite the `donated` arguments."""
 
     def __init__(self, listing: Listing, device: str, donated: tuple[int, ...]):
-        self._places = listing.places
+        self._listing = listing
         structure, constants, offsets = _take_apart(listing)
         slot = _slot((structure, device, donated))
         if slot:
@@ -94,9 +95,9 @@ class Call:
             from samebits.frontend.modules import to_module
             from samebits.runtime.runner import Runner
 
-            places = tuple(Place(_STEP, number) for number in range(len(listing.steps)))
+            places = (Place(_STEP, number) for number in itertools.count())
             lifted = {step: dtype for step, (_, dtype) in scalars.items()}
-            module = to_module(listing._replace(places=places), lifted)
+            module = to_module(listing, lifted, places)
             slot[:] = [program := _Program(Runner(module, device, donated=donated), fixed)]
         self._runner = program.runner
 
@@ -112,5 +113,5 @@ class Call:
             return self._runner.run([*arguments, *self._vectors], overwriting)
         except Error as error:
             if error.where is not None and error.where.file == _STEP:
-                error.where = self._places[error.where.line]
+                error.where = list(all_steps(self._listing))[error.where.line][1]
             raise

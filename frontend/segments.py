@@ -11,13 +11,14 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import Any
 
-from samebits.frontend.graph import Node, in_order
+from samebits.frontend.graph import Node, Several, in_order
 from samebits.ir import ops
+from samebits.ir.control import RESULT
 
 # Compilers slow down on longer programs. A loop's programs repeat, so they are compiled once.
 _LONGEST_SEGMENT = 1024
 # Any other op takes a kernel of its own, which is as slow to compile as this many of those.
-_FUSED = frozenset({ops.MAP, ops.VIEW, ops.GATHER, ops.CHECK})
+_FUSED = frozenset({ops.MAP, ops.VIEW, ops.GATHER, ops.CHECK, RESULT})
 _KERNEL_LENGTH = 48
 # Views that cannot be merged into one are stored at this depth, so that their chains stay short.
 _DEEPEST_VIEW = 16
@@ -48,9 +49,9 @@ def _stored_for(node: Node) -> Node | None:
     """The node that needs a buffer, if this one is to cost nothing later."""
     for _ in range(_DEEPEST_VIEW):
         if node.op is not ops.VIEW:
-            return node if node.inputs else None
+            break
         (node,) = node.inputs
-    return node if node.inputs else None
+    return node if node.inputs and type(node) is not Several else None
 
 
 def _stored_for_result(node: Node, kept: Collection[Node]) -> Node | None:
@@ -76,7 +77,9 @@ def _cuts(order: Sequence[Node]) -> list[int]:
     while lengths and lengths[-1] - done > _LONGEST_SEGMENT:
         half, full = (bisect_right(lengths, done + _LONGEST_SEGMENT // part) for part in (2, 1))
         last = min(range(full - 1, half - 1, -1), key=lambda position: _landmark(order[position]))
-        cuts.append(order[last].serial)
+        # A loop and its results belong to one segment.
+        whole = order[last].inputs[0] if order[last].op is RESULT else order[last]
+        cuts.append(whole.last_serial if type(whole) is Several else whole.serial)
         done = lengths[last]
     return cuts
 
@@ -109,7 +112,8 @@ def _is_large(node: Node) -> bool:
 
 def reusable(outputs: Collection[Node], uses: dict[Node, int]) -> set[Node]:
     """The large evaluated nodes that nothing can reach once the outputs have their values."""
-    if not any(map(_is_large, uses)):
+    # Work in place cannot be interrupted, and a loop may run for any length of time.
+    if not any(map(_is_large, uses)) or Several in map(type, uses):
         return set()
     waiting = list(set(_held_elsewhere(uses)).difference(outputs))
     reached = {*waiting, *outputs}

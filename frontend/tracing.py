@@ -1,6 +1,7 @@
 """Runs a function on placeholders, and lists the graph that it builds."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import MethodType
@@ -41,6 +42,17 @@ class _Entered:
 ENTERED: ContextVar[_Entered | None] = ContextVar("entered", default=None)
 
 
+@contextmanager
+def inside_body() -> Iterator[None]:
+    """Compiled functions become part of a body, and it cannot change the arrays from outside it."""
+    outer = ENTERED.get() or _Entered()
+    token = ENTERED.set(_Entered(outer.functions, outer.static))
+    try:
+        yield
+    finally:
+        ENTERED.reset(token)
+
+
 @dataclass(frozen=True)
 class Traced:
     """
@@ -57,7 +69,7 @@ class Traced:
     watch: Watch
 
 
-def _as_node(value: Any) -> Node:
+def as_node(value: Any) -> Node:
     """A Python number is weak, just as it is when it is passed from outside a trace."""
     operand = as_operand(value)
     if isinstance(operand, Array):
@@ -72,7 +84,7 @@ def _as_node(value: Any) -> Node:
 def _result(value: Any) -> Any:
     if not is_array_like(value):
         return value
-    node = _as_node(value)
+    node = as_node(value)
     return Array(record(ops.VIEW, node, shape=(), strides=(), offset=0) if node.weak else node)
 
 
@@ -80,7 +92,7 @@ def inline(function: Callable[..., Any], call: Arguments) -> Any:
     """A compiled function that is called during a trace becomes part of it."""
     if entered := ENTERED.get():
         entered.add(function, call)
-    result = call.call(function, [Array(_as_node(value)) for value in call.leaves])
+    result = call.call(function, [Array(as_node(value)) for value in call.leaves])
     leaves, structure = trees.flatten(result)
     return trees.unflatten(structure, map(_result, leaves))
 
@@ -93,7 +105,9 @@ def _placeholder(value: Any, trace: Trace) -> Node:
     return node
 
 
-def _list(results: Sequence[Node], placeholders: list[Node], trace: Trace) -> tuple[Listing, Any]:
+def list_trace(
+    results: Sequence[Node], placeholders: list[Node], trace: Trace
+) -> tuple[Listing, list[Node]]:
     """Lazy arrays from before the trace are captured, so that they are computed once."""
 
     def is_older(node: Node) -> bool:
@@ -132,7 +146,7 @@ def trace_call(function: Callable[..., Any], call: Arguments) -> Traced:
             raise escaped(node.trace)
         if node.device is not None:
             device = device or node.device
-    listing, captured = _list(results, placeholders, trace)
+    listing, captured = list_trace(results, placeholders, trace)
     outline = [value.node.type if isinstance(value, Array) else value for value in leaves]
     watched = watch(entered.functions, entered.static)
     return Traced(listing, captured, device, outline, structure, watched)

@@ -8,9 +8,11 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
+from samebits.ir.control import RegionDef
 from samebits.ir.dialects import array, circuit  # noqa: F401 (they fill OP_CLASSES)
 from samebits.ir.dialects.attributes import array_type, location, tensor_type
 from samebits.ir.dialects.base import FROM_RESULT, OP_CLASSES, DefinedOp
+from samebits.ir.dialects.control import CONTROL_CLASSES, BlockSignature, YieldOp
 from samebits.ir.errors import TraceError
 from samebits.ir.ops import OpDef
 from samebits.ir.types import ArrayType
@@ -53,6 +55,19 @@ class IRBuilder(Builder):
             new = OP_CLASSES[op].make(handles, [result], **stored)
             self.recorded[key] = self.insert(new)[0].handle, result
         return Value(self, *self.recorded[key])
+
+    def close(self, results: Sequence[Value]) -> Region:
+        """Ends the block, as the body of a loop or a branch."""
+        self.insert(YieldOp.make([result.handle for result in results]))
+        return Region(self.block)
+
+    def control(
+        self, op: RegionDef, operands: Sequence[Value], regions: Sequence[Region], **params: int
+    ) -> list[Value]:
+        bodies = {name: BlockSignature.of(one.block) for name, one in zip(op.bodies, regions)}
+        results = op.infer_results(*(operand.type for operand in operands), **bodies, **params)
+        handles = [operand.handle for operand in operands]
+        return self.insert(CONTROL_CLASSES[op].make(handles, results, regions, **params))
 
     def replay(self, block: Block, args: Sequence[Value]) -> list[Value]:
         """Builds a straight-line block's ops again on `args`, and gives what it hands on."""

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from samebits.ir.dialects.array import ARRAY
 from samebits.ir.dialects.attributes import APPENDIX, GateTableAttr, PlanAttr, appendix_name
 from samebits.ir.dialects.circuit import CIRCUIT
+from samebits.ir.dialects.control import CONTROL
 from samebits.ir.dialects.kernel import KERNEL
 from samebits.ir.errors import Place, TraceError
 
@@ -25,7 +26,7 @@ _STRING = re.compile(r'//[^\n]*+|"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*
 
 def new_context() -> Context:
     context = Context()
-    for dialect in (Builtin, Func, ARRAY, CIRCUIT, KERNEL):
+    for dialect in (Builtin, Func, ARRAY, CIRCUIT, CONTROL, KERNEL):
         context.load_dialect(dialect)
     return context
 

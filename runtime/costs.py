@@ -1,10 +1,15 @@
 """Rough guesses at times, good enough to choose between interpreting and compiling."""
 
+import math
 from collections.abc import Sequence
 
+from xdsl.ir import Block
+
 from samebits.ir import ops
+from samebits.ir.dialects.array import ConstantOp
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.dialects.control import CondOp, ControlOp, LoopOp, ScanOp, blocks_within
 from samebits.ir.types import FLOATS
 
 # For one step of the reference: the seconds to start it, and those for each element.
@@ -47,6 +52,31 @@ def interpreter_seconds(op: DefinedOp) -> float:
         return _seconds(100, 20 * size, _PLAIN)
     is_fma = definition is ops.MAP and op.param("fn") == "fma"
     return _seconds(1, size, _FMA if is_fma else _PLAIN)
+
+
+def _trips(op: ControlOp) -> float:
+    """A count that is not known yet may be of any size."""
+    if isinstance(op, ScanOp):
+        return int(op.param("length"))
+    if isinstance(op, LoopOp) and isinstance(count := op.args[0].owner, ConstantOp):
+        return max(int(count.value), 0)
+    return 1 if isinstance(op, CondOp) else math.inf
+
+
+def block_seconds(block: Block) -> float:
+    """The interpreter's time for a whole program, with its loops."""
+    total = 0.0
+    for op in block.ops:
+        if isinstance(op, DefinedOp):
+            total += interpreter_seconds(op)
+        elif isinstance(op, ControlOp) and (trips := _trips(op)):
+            total += trips * (_PLAIN[0] + max(map(block_seconds, op.blocks)))
+    return total
+
+
+def defined_ops(block: Block) -> list[DefinedOp]:
+    """Those in bodies too, each once."""
+    return [op for one in blocks_within(block) for op in one.ops if isinstance(op, DefinedOp)]
 
 
 def compile_seconds(program: Sequence[DefinedOp]) -> float:
