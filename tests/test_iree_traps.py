@@ -2,6 +2,7 @@
 
 import gc
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -70,9 +71,33 @@ def test_float64_is_not_demoted(monkeypatch):
         return (x.astype(sb.float64) + 1e-10) - x.astype(sb.float64)
 
     assert on_cpu(difference, np.float32(1)) == (1 + 1e-10) - 1
+    # Our units start after the pass that demotes, so they need the flag only if they do not.
+    monkeypatch.setattr(backend, "_QUICK_FLAGS", ())
     without_flag(monkeypatch, "demote-f64")
     with pytest.raises((AssertionError, sb.BuildError)):
         assert on_cpu(difference, np.float32(1)) == (1 + 1e-10) - 1
+
+
+def test_quick_compilation_leaves_the_kernels_as_they_are(tmp_path):
+    def function(x):
+        return sb.rint(sb.floor(x) * sb.exp(x)).astype(sb.float16), sb.fma(x, x, x).sum(axis=1)
+
+    source = sb.compile(function).lower(np.ones((5, 37), F32)).source
+    target = Target("iree", processors.host_processors()[0])
+
+    def instructions(flags, folder):
+        command = [str(backend._compiler()[0]), "-", *backend.flags(target), *flags]
+        dump = f"--iree-hal-dump-executable-intermediates-to={folder}"
+        backend.run_tool("iree", [*command, dump], source)
+        (assembly,) = folder.glob("*.s")
+        ours = assembly.read_text().partition("iree_hal_executable_library_query:")[0]
+        return re.findall(r"^\t[a-z].*", ours, re.MULTILINE)
+
+    quick = instructions(backend._quick_flags(source), tmp_path / "quick")
+    assert len(quick) > 100 and quick == instructions([], tmp_path / "whole")
+    assert not re.search(rf"\b({'|'.join(backend._UNUSED_LIBRARY)})\b", "".join(quick))
+    with pytest.raises(sb.BuildError, match="math.ctpop. op operand"):
+        backend.IreeBackend().build(source.replace("math.floor", "math.ctpop"), target)
 
 
 def test_a_processor_without_fma_is_refused(monkeypatch):

@@ -1,6 +1,7 @@
 """The IREE backend for CPUs."""
 
 import importlib.util
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -34,6 +35,30 @@ FLAGS = (
     "--iree-stream-resource-min-offset-alignment=1",
 )
 
+# The first line of our own units. Any other module takes IREE's whole pipeline.
+_HEADER = "// Kernels of samebits, in IREE's flow dialect.\n"
+# IREE puts all of these in every binary. Our kernels call none, so they need not be optimised.
+_UNUSED_LIBRARY = """
+    __extendhfdf2 __extendhfsf2 __gnu_f2h_ieee __gnu_h2f_ieee __truncdfhf2 __truncsfhf2 ceilf exp
+    expf floor floorf fmaf fmodf frexpf iree_f2h_ieee iree_h2f_ieee ldexpf log powf rintf round
+    roundf scalbnf specialcase
+""".split()
+# These halve the time of a compilation.
+# test_iree_traps.py::test_quick_compilation_leaves_the_kernels_as_they_are
+_QUICK_FLAGS = (
+    "--compile-from=flow",
+    # The input is still verified, but not again after each pass.
+    "--verify=false",
+    "--iree-llvmcpu-link-ukernel-bitcode=false",
+    *(
+        f"--force-attribute={name}:{how}"
+        for name in _UNUSED_LIBRARY
+        for how in ("noinline", "optnone")
+    ),
+)
+# Each thread sets up passes of its own, which pays only with several kernels and cores.
+_WORTH_THREADS = 4
+
 
 @dataclass(frozen=True)
 class _Emitter:
@@ -48,7 +73,7 @@ class _Emitter:
         return sweep_kernel(op, self.processor)
 
     def unit(self, kernels: Sequence[str]) -> str:
-        return "\n\n".join(kernels) + "\n"
+        return _HEADER + "\n\n".join(kernels) + "\n"
 
 
 @cache
@@ -65,6 +90,13 @@ def flags(target: Target) -> list[str]:
     processor = PROCESSORS[target.arch]
     triple = f"--iree-llvmcpu-target-triple={processor.triple}"
     return [*FLAGS, triple, f"--iree-llvmcpu-target-cpu={processor.cpu}"]
+
+
+def _quick_flags(text: str) -> list[str]:
+    if not text.startswith(_HEADER):
+        return []
+    width = min(text.count("\nstream.executable "), os.cpu_count() or 1)
+    return [*_QUICK_FLAGS, *(["--mlir-disable-threading"] if width < _WORTH_THREADS else [])]
 
 
 class IreeBackend:
@@ -85,4 +117,5 @@ class IreeBackend:
         return " ".join(["iree", _compiler()[1], *flags(target)])
 
     def build(self, text: str, target: Target) -> bytes:
-        return run_tool("iree-compile", [str(_compiler()[0]), "-", *flags(target)], text)
+        command = [str(_compiler()[0]), "-", *flags(target), *_quick_flags(text)]
+        return run_tool("iree-compile", command, text)
