@@ -1,12 +1,15 @@
 """The order of the passes, and running them."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from samebits.ir.errors import BuildError, TraceError
+from samebits.ir.builder import main_of
+from samebits.ir.errors import BuildError, Error, TraceError
 from samebits.ir.text import new_context, verify
 from samebits.passes.exact.buffers import Buffers
 from samebits.passes.exact.cleanup import CommonSubexpressions, DeadCode
@@ -18,6 +21,7 @@ from samebits.passes.exact.readout import Readout
 from samebits.passes.exact.simplify import Simplify
 from samebits.passes.exact.specialize import Specialize
 from samebits.passes.exact.sweeps import Sweeps
+from samebits.passes.locations import keeping_locations
 from samebits.passes.semantic.expand import Expand
 
 Observer = Callable[[str, ModuleOp], None]
@@ -38,6 +42,31 @@ _EXACT = (
 PASSES: dict[str, ModulePass] = {p.name: p for p in (*_SEMANTIC, *_EXACT, FloatProducts())}
 
 
+def changes_bits(step: ModulePass) -> bool:
+    """A pass declares that with a class attribute. Every other pass is held to the bits."""
+    return bool(getattr(step, "changes_bits", False))
+
+
+def stage_names(names: Iterable[str]) -> list[str]:
+    """The second pass of one name is `name#2`."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return numbered
+
+
+def _require_pass(new: object) -> None:
+    if not isinstance(new, ModulePass):
+        is_class = isinstance(new, type) and issubclass(new, ModulePass)
+        hint = "give an instance, not the class" if is_class else None
+        raise TraceError(f"a pipeline holds xDSL ModulePass objects, got {new!r}", hint=hint)
+    if not isinstance(getattr(new, "name", None), str):
+        hint = 'give its class an attribute, such as name = "my-pass"'
+        raise TraceError(f"the pass {type(new).__name__} has no name", hint=hint)
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """The interpreter runs the result of `semantic`. Backends go on through `exact`."""
@@ -45,15 +74,95 @@ class Pipeline:
     semantic: tuple[ModulePass, ...] = _SEMANTIC
     exact: tuple[ModulePass, ...] = _EXACT
 
-    def insert(self, new: ModulePass, *, after: str) -> "Pipeline":
-        """A copy with one more exact pass. After a semantic pass, it comes first among those."""
-        if not isinstance(new, ModulePass):
-            raise TraceError(f"a pipeline holds xDSL ModulePass objects, got {new!r}")
-        names = [step.name for step in (*self.semantic, *self.exact)]
-        if after not in names:
-            raise TraceError(f"no pass is called {after!r}", hint=f"there are {', '.join(names)}")
-        at = max(names.index(after) + 1 - len(self.semantic), 0)
-        return Pipeline(self.semantic, (*self.exact[:at], new, *self.exact[at:]))
+    def __post_init__(self) -> None:
+        for step in self.exact:
+            if changes_bits(step):
+                raise TraceError(
+                    f"{step.name} changes bits, so the interpreter has to run its output, "
+                    "which it cannot do once an exact pass has run",
+                    hint='insert it before or after "expand"',
+                )
+
+    @property
+    def names(self) -> list[str]:
+        return stage_names(step.name for step in (*self.semantic, *self.exact))
+
+    @property
+    def changing(self) -> tuple[ModulePass, ...]:
+        """The user's passes that change bits."""
+        return tuple(step for step in self.semantic if not _is_ours(step))
+
+    def _position(self, name: object) -> int:
+        if name not in (names := self.names):
+            raise TraceError(f"no pass is called {name!r}", hint=f"there are {', '.join(names)}")
+        return names.index(str(name))
+
+    def _with(self, new: ModulePass, at: int) -> "Pipeline":
+        semantic, exact = list(self.semantic), list(self.exact)
+        if changes_bits(new) and at <= len(semantic):
+            semantic.insert(at, new)
+        elif at >= len(semantic):
+            exact.insert(at - len(semantic), new)
+        else:
+            raise TraceError(
+                f"{new.name} is held to the bits, so it cannot come before {semantic[at].name}, "
+                "whose output defines them",
+                hint=f'insert it after "{semantic[-1].name}", or give it changes_bits = True',
+            )
+        return Pipeline(tuple(semantic), tuple(exact))
+
+    def _without(self, at: int) -> "Pipeline":
+        semantic = tuple(step for k, step in enumerate(self.semantic) if k != at)
+        exact = tuple(step for k, step in enumerate(self.exact, len(self.semantic)) if k != at)
+        return Pipeline(semantic, exact)
+
+    def insert(
+        self, new: ModulePass, *, after: str | None = None, before: str | None = None
+    ) -> "Pipeline":
+        """A copy with one more pass. After a semantic pass, an exact one is the first exact one."""
+        _require_pass(new)
+        if (after is None) == (before is None):
+            raise TraceError("insert takes one of after= and before=")
+        if after is None:
+            return self._with(new, self._position(before))
+        at = self._position(after) + 1
+        return self._with(new, at if changes_bits(new) else max(at, len(self.semantic)))
+
+    def replace(self, name: str, new: ModulePass) -> "Pipeline":
+        """A copy with `new` in the place of the pass `name`."""
+        _require_pass(new)
+        at = self._position(name)
+        if not changes_bits(new):
+            self._require_optional(at)
+        return self._without(at)._with(new, at)
+
+    def remove(self, name: str) -> "Pipeline":
+        """A copy without the pass `name`."""
+        at = self._position(name)
+        self._require_optional(at)
+        return self._without(at)
+
+    def _require_optional(self, at: int) -> None:
+        if at < len(self.semantic) and _is_ours(step := self.semantic[at]):
+            raise TraceError(
+                f"the output of {step.name} defines the bits, so the pipeline needs it",
+                hint="only a pass with changes_bits = True can replace it",
+            )
+
+
+def _is_ours(step: ModulePass) -> bool:
+    return type(step) is type(PASSES.get(step.name))
+
+
+def _apply_foreign(step: ModulePass, context: Context, module: ModuleOp) -> None:
+    try:
+        with keeping_locations(module):
+            step.apply(context, module)
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        raise BuildError(f"the pass {step.name} raised {summary}") from error
 
 
 def run_passes(
@@ -62,9 +171,35 @@ def run_passes(
     """Our own passes are verified only when someone watches, as verifying doubles the time."""
     context = new_context()
     for step in passes:
-        step.apply(context, module)
-        if observe or type(step) is not type(PASSES.get(step.name)):
-            if problem := verify(module):
-                raise BuildError(f"the pass {step.name} left invalid IR: {problem}")
+        if _is_ours(step):
+            step.apply(context, module)
+        else:
+            _apply_foreign(step, context, module)
+        if (observe or not _is_ours(step)) and (problem := verify(module)):
+            raise BuildError(f"the pass {step.name} left invalid IR: {problem}")
         if observe:
             observe(step.name, module)
+
+
+def _signature(module: ModuleOp) -> object:
+    return main_of(module).function_type
+
+
+def run_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None = None) -> None:
+    """Leaves a module that the interpreter can run."""
+    for step in pipeline.semantic:
+        signature = _signature(module)
+        run_passes(module, [step], observe)
+        if _is_ours(step):
+            continue
+        if _signature(module) != signature:
+            raise BuildError(f"the pass {step.name} changed the program's arguments or results")
+        for op in main_of(module).body.walk():
+            if op.dialect_name() not in ("array", "circuit", "control", "func"):
+                raise BuildError(
+                    f"the pass {step.name} left {op.name}, which the interpreter cannot run",
+                    hint="it may use the array, circuit and control dialects",
+                )
+    # The user's last pass may have brought composites back.
+    if not pipeline.semantic or not _is_ours(pipeline.semantic[-1]):
+        run_passes(module, _SEMANTIC, observe)
