@@ -28,6 +28,10 @@ class Composite:
 
 _COMPOSITES: dict[tuple[str, DType], Composite] = {}
 EXPANSIONS: dict[str, Callable[..., Any]] = {}
+_DIGESTS: dict[str, str] = {}
+# By a user's own name for a composite, what defines it for a dtype. IR that is read from a file
+# may name one that has not been called yet.
+DECLARED: dict[str, Callable[[DType], object]] = {}
 
 
 def composite(
@@ -65,7 +69,34 @@ def load_library() -> None:
 
 def find_composite(fn: str, dtype: DType) -> Composite | None:
     load_library()
+    if is_users(fn) and (fn, dtype) not in _COMPOSITES:
+        if declared := DECLARED.get(fn.partition("#")[0]):
+            declared(dtype)
     return _COMPOSITES.get((fn, dtype))
+
+
+def is_built_in(name: str) -> bool:
+    load_library()
+    return name in PRIMITIVES or any((name, dtype) in _COMPOSITES for dtype in ALL)
+
+
+def is_users(fn: str) -> bool:
+    return "#" in fn
+
+
+def define(
+    name: str, digest: str, operands: tuple[DType, ...], result: DType, body: Callable[..., Any]
+) -> str:
+    """Adds a user's composite. Another body gets another name, so nothing remembered goes stale."""
+    fn = f"{name}#{digest[:16]}"
+    _DIGESTS[fn] = digest
+    _COMPOSITES[fn, operands[-1]] = Composite(fn, len(operands), lambda _: result, body)
+    return fn
+
+
+def meaning(fn: str) -> str:
+    """What a program's digest covers for `fn`: our own name, or the digest of a user's body."""
+    return _DIGESTS.get(fn, fn)
 
 
 def is_defined(fn: str, dtype: DType) -> bool:
@@ -79,7 +110,9 @@ def is_defined(fn: str, dtype: DType) -> bool:
 def result_dtype(fn: str, operands: tuple[DType, ...], requested: DType | None) -> DType:
     """Checks an elementwise call. `requested` counts only for functions with no result rule."""
     if not operands or not is_defined(fn, operands[-1]):
-        raise TraceError(f"{fn} is not defined for {', '.join(map(str, operands)) or 'nothing'}")
+        listed = ", ".join(map(str, operands)) or "nothing"
+        source = "; load the file that defines it, unchanged, with --plugin" * is_users(fn)
+        raise TraceError(f"{fn} is not defined for {listed}{source}")
     dtype = operands[-1]
     definition = PRIMITIVES[fn] if is_primitive(fn, dtype) else find_composite(fn, dtype)
     if definition is None:
