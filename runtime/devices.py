@@ -1,66 +1,145 @@
 """Finds devices by name, and lists them."""
 
-import re
+from __future__ import annotations
+
+import contextlib
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from samebits.ir.errors import Error, UnavailableError
-from samebits.runtime import settings
+from samebits.ir.errors import DeviceError, Error, TraceError, UnavailableError
+from samebits.runtime import host, plugins, settings
 from samebits.runtime.device import Device
+from samebits.runtime.drivers.families import BUILT_IN
 from samebits.runtime.locks import Lock
+from samebits.runtime.plugins import AUTO as AUTO
+from samebits.runtime.plugins import EMULATED, DevicePlugin, Name, blaming
 
-AUTO = "auto"
-_NAMES = ("interpreter", "cpu", "cuda", "cuda:emulated")
-_CARD = re.compile(r"cuda(?::([0-9]{1,4}))?")
+for _plugin in BUILT_IN:
+    plugins.add(_plugin)
+
+_spellings = {AUTO: AUTO}
+# A driver is opened once, and its mutants share it.
+_drivers: dict[str, Device] = {}
 _opened: dict[str, Device] = {}
-_opening = Lock()
+_refusals: dict[str, Error] = {}
+_opening: dict[str, Lock] = {}
+
+
+def register_device(plugin: DevicePlugin | type[DevicePlugin]) -> None:
+    """Adds a backend and its driver to this process, as an entry point would."""
+    plugin = plugins.as_plugin(plugin)
+    name = plugin.name
+    if any(name == own.name for own in BUILT_IN):
+        raise TraceError(f"{name} is the name of a built-in device", hint="choose another name")
+    # Programs that were compiled for the earlier plug-in would live on.
+    if any(Name.parse(used).family == name for used in _opened):
+        hint = "choose another name, or start a new process"
+        raise TraceError(f"a device called {name} is already in use", hint=hint)
+    plugins.add(plugin)
+    for known in (_spellings, _drivers, _refusals):
+        for stale in [key for key in known if Name.parse(key).family == name]:
+            del known[stale]
+
+
+def _variants(plugin: DevicePlugin) -> list[str]:
+    with blaming(plugin.name):
+        return [str(Name(plugin.name, variant)) for variant in plugin.variants()]
+
+
+def _working_names() -> Iterator[tuple[DevicePlugin, str]]:
+    for plugin in plugins.working():
+        with contextlib.suppress(Error):
+            yield from ((plugin, name) for name in _variants(plugin))
+
+
+def _spell(text: object) -> str:
+    name = Name.parse(text if isinstance(text, str) else "")
+    plugin = plugins.find(name.family) if str(name) == text else None
+    with blaming(name.family):
+        variant = plugin.spell(name.variant) if plugin else None
+        if plugin is None or variant is None:
+            known = ", ".join([AUTO, *(known for _, known in _working_names())])
+            message = f"there is no device called {text!r}"
+            raise UnavailableError(message, hint=f"the names are {known}")
+        if name.mutant and name.mutant not in plugin.mutants():
+            hint = f"its mutants are {', '.join(plugin.mutants()) or 'none'}"
+            raise UnavailableError(f"{name.family} has no mutant {name.mutant!r}", hint=hint)
+    return str(name._replace(variant=variant))
 
 
 def device_name(name: object) -> str:
     """The usual spelling of a device's name. None stands for the default."""
     name = settings.default_device() if name is None else name
-    if name == AUTO or name in _NAMES:
-        return str(name)
-    if card := _CARD.fullmatch(str(name)):
-        return f"cuda:{int(card[1])}" if int(card[1]) else "cuda"
-    known = ", ".join([AUTO, *_NAMES, "cuda:N"])
-    raise UnavailableError(f"there is no device called {name!r}", hint=f"the names are {known}")
+    if not isinstance(name, str):
+        return _spell(name)
+    return _spellings.get(name) or _spellings.setdefault(name, _spell(name))
 
 
 def is_card(name: str) -> bool:
     """Whether the device has memory of its own."""
-    return _CARD.fullmatch(name) is not None
+    return name != AUTO and open_device(name).space != host.SPACE
 
 
-def _open(name: str) -> Device:
-    if name == "interpreter":
-        from samebits.runtime.drivers.reference import ReferenceDevice
+def auto_names(is_large: bool) -> list[str]:
+    """The devices that auto may pick, the fastest first. Only large work is worth a search."""
+    if not is_large:
+        return ["cpu"]
+    speeds = {
+        name: plugin.speed
+        for plugin, name in _working_names()
+        if plugin.speed is not None and Name.parse(name).variant != EMULATED
+    }
+    return sorted(speeds, key=lambda name: -speeds[name])
 
-        return ReferenceDevice()
-    if name == "cpu":
-        from samebits.runtime.drivers.iree import CpuDevice
 
-        return CpuDevice()
-    if name == "cuda:emulated":
-        from samebits.runtime.drivers.cuda_emulated import EmulatedCudaDevice
+def mutants_of(name: str) -> list[str]:
+    """The names of a device's mutants."""
+    parts = Name.parse(device_name(name))
+    plugin = plugins.find(parts.family)
+    return [str(parts._replace(mutant=kind)) for kind in (plugin.mutants() if plugin else ())]
 
-        return EmulatedCudaDevice()
-    from samebits.runtime.drivers.cuda import CudaDevice
 
-    return CudaDevice(int(name.partition(":")[2] or 0))
+def _driver(name: str) -> Device:
+    """The device, before any probe."""
+    parts = Name.parse(name)
+    with _opening.setdefault(name, Lock())():
+        if name in _drivers:
+            return _drivers[name]
+        if parts.mutant:
+            from samebits.runtime.drivers.mutant import MutantDevice
+
+            device: Device = MutantDevice(_driver(str(parts._replace(mutant=""))), parts.mutant)
+        else:
+            plugin = plugins.find(parts.family)
+            assert plugin is not None
+            with blaming(parts.family):
+                device = plugin.open(parts.variant)
+            if not isinstance(device, Device):
+                raise DeviceError(f"the plug-in {parts.family} opened {device!r}, not a Device")
+            for attribute in ("description", "space", "target"):
+                if not hasattr(device, attribute):
+                    raise DeviceError(f"the device of the plug-in {name} has no {attribute}")
+        device.name = name
+        if parts.variant == EMULATED:
+            device.provenance = EMULATED
+        return _drivers.setdefault(name, device)
 
 
 def open_device(name: str) -> Device:
     """`name` is a result of `device_name`, other than auto."""
-    if name not in _opened:
-        with _opening():
-            if name not in _opened:
-                try:
-                    _opened[name] = _open(name)
-                except UnavailableError as error:
-                    message = f"{name} is not available: {error.message}"
-                    raise UnavailableError(message, hint=error.hint) from error
-    return _opened[name]
+    if name in _opened:
+        return _opened[name]
+    with _opening.setdefault(name, Lock())():
+        if name in _refusals:
+            raise copy.copy(_refusals[name])
+        if name not in _opened:
+            try:
+                _opened[name] = _driver(name)
+            except UnavailableError as error:
+                message = f"{name} is not available: {error.message}"
+                raise UnavailableError(message, hint=error.hint) from error
+        return _opened[name]
 
 
 @dataclass(frozen=True)
@@ -74,25 +153,28 @@ class DeviceInfo:
     hint: str | None = None
 
 
-def _describe(name: str) -> DeviceInfo:
+def describe(name: str) -> DeviceInfo:
     try:
         device = open_device(name)
     except Error as error:
+        if not isinstance(error, UnavailableError):
+            return DeviceInfo(name, "refused", error.message, hint=error.hint)
         cause = error.__cause__ if isinstance(error.__cause__, Error) else error
-        status = "absent" if isinstance(error, UnavailableError) else "refused"
-        return DeviceInfo(name, status, cause.message, hint=error.hint)
+        return DeviceInfo(name, "absent", cause.message, hint=error.hint)
     return DeviceInfo(name, "found", device.description, device.provenance)
-
-
-def _names() -> Iterator[str]:
-    for name in _NAMES:
-        yield name
-        if name == "cuda" and name in _opened:
-            from samebits.runtime.drivers.cuda import card_count
-
-            yield from (f"cuda:{ordinal}" for ordinal in range(1, card_count()))
 
 
 def devices() -> list[DeviceInfo]:
     """What was found, what was refused and why, and what is absent and why."""
-    return [_describe(name) for name in _names()]
+    listed = []
+    for family in plugins.families():
+        try:
+            plugin = plugins.find(family)
+            assert plugin is not None
+            listed += [describe(name) for name in _variants(plugin)]
+        except Error as error:
+            listed.append(DeviceInfo(family, "refused", error.message, hint=error.hint))
+    for own in BUILT_IN:
+        for claim in plugins.claims_on(own.name):
+            listed.append(DeviceInfo(claim, "refused", f"{own.name} is a built-in device's name"))
+    return listed

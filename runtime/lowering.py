@@ -7,53 +7,61 @@ from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 
-from samebits.codegen.backend import Backend
-from samebits.codegen.iree.processors import PROCESSORS, host_processors
 from samebits.codegen.program import Program, Source, Target
 from samebits.ir.builder import main_of
-from samebits.ir.errors import UnavailableError
-from samebits.ir.text import to_text
+from samebits.ir.errors import UnsupportedError
 from samebits.passes.exact.buffers import donate
-from samebits.passes.pipeline import Observer, Pipeline, run_passes
-from samebits.runtime import cache
+from samebits.passes.pipeline import Observer, Pipeline, run_passes, run_semantic, stage_names
+from samebits.runtime import cache, dump
+from samebits.runtime.plugins import blaming
+from samebits.runtime.targets import able_devices, plugin_for, require_support
+from samebits.runtime.targets import backend_for as backend_for
+from samebits.runtime.targets import target_named as target_named
 
 
-def backend_for(target: Target) -> Backend:
-    if target.backend == "iree":
-        from samebits.codegen.iree.backend import IreeBackend
+def _dumping(module: ModuleOp, observe: Observer | None) -> Observer | None:
+    def both(name: str, module: ModuleOp) -> None:
+        dump.stage(name, module)
+        if observe:
+            observe(name, module)
 
-        return IreeBackend()
-    from samebits.codegen.cuda.backend import CudaBackend
-
-    return CudaBackend()
+    return both if dump.is_wanted(module) else observe
 
 
-def target_named(name: str) -> Target:
-    """A target that needs no device. The CUDA source is the same for every card."""
-    if name == "cpu":
-        return Target("iree", host_processors()[0])
-    if name.startswith("cpu:") and name[4:] in PROCESSORS:
-        return Target("iree", name[4:])
-    if name in ("cuda", "cuda:emulated"):
-        return Target("cuda", "sm_90")
-    known = ", ".join(["cpu", *(f"cpu:{processor}" for processor in PROCESSORS), "cuda"])
-    raise UnavailableError(f"there is no target called {name!r}", hint=f"the targets are {known}")
+def make_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None = None) -> None:
+    """Turns a traced module, in place, into the one that the interpreter runs."""
+    dump.begin(module)
+    run_semantic(module, pipeline, _dumping(module, observe))
 
 
 def lower_semantic(
     module: ModuleOp, target: Target, pipeline: Pipeline, observe: Observer | None = None
 ) -> Source:
     """Takes a module that has been through the semantic passes. It is changed in place."""
-    backend = backend_for(target)
-    backend.hints(target).attach(module)
-    run_passes(module, (*pipeline.exact, *backend.passes(target)), observe)
-    return backend.emit(module, target)
+    require_support(module, target)
+    plugin, backend = plugin_for(target), backend_for(target)
+    with blaming(plugin.name):
+        backend.hints(target).attach(module)
+        passes = (*pipeline.exact, *backend.passes(target))
+    run_passes(module, passes, _dumping(module, observe))
+    dump.stage("kernel", module)
+    try:
+        with blaming(plugin.name):
+            source = backend.emit(module, target)
+    except UnsupportedError as error:
+        if pipeline == Pipeline():
+            error.hint = error.hint or able_devices(None, but=plugin)
+        raise
+    for unit, text in source.units.items():
+        dump.write(f"{unit}.source{plugin.source_suffix}", text, module)
+    return source
 
 
 def build_unit(text: str, target: Target) -> bytes:
     backend = backend_for(target)
-    key = cache.key_of(text, target.backend, target.arch, backend.toolchain(target))
-    return cache.fetch(key, lambda: backend.build(text, target))
+    with blaming(plugin_for(target).name):
+        key = cache.key_of(text, target.backend, target.arch, backend.toolchain(target))
+        return cache.fetch(key, lambda: backend.build(text, target))
 
 
 def build(source: Source) -> Program:
@@ -79,14 +87,15 @@ def inspect(
     module: ModuleOp, target_name: str, pipeline: Pipeline | None, donated: tuple[int, ...] = ()
 ) -> Lowered:
     target, pipeline = target_named(target_name), pipeline or Pipeline()
-    stages = {"traced": to_text(module)}
+    names, texts = [], []
 
     def keep(name: str, module: ModuleOp) -> None:
-        repeats = sum(stage.partition("#")[0] == name for stage in stages)
-        stages[f"{name}#{repeats + 1}" if repeats else name] = to_text(module)
+        names.append(name)
+        texts.append(dump.text_of(module))
 
-    run_passes(module, pipeline.semantic, keep)
+    keep("traced", module)
+    make_semantic(module, pipeline, keep)
     donate(main_of(module), donated)
     source = lower_semantic(module, target, pipeline, keep)
     keep("kernel", module)
-    return Lowered(stages, "\n".join(source.units.values()))
+    return Lowered(dict(zip(stage_names(names), texts)), "\n".join(source.units.values()))

@@ -22,3 +22,8 @@ def threads() -> int | None:
     if chosen and not (chosen.isdecimal() and int(chosen) > 0):
         raise TraceError(f"SAMEBITS_THREADS must be a positive whole number, got {chosen!r}")
     return int(chosen) if chosen else None
+
+
+def dump_folder() -> Path | None:
+    chosen = os.environ.get("SAMEBITS_DUMP")
+    return Path(chosen).expanduser() if chosen else None

@@ -122,6 +122,8 @@ class CudaDevice(Device):
         self.target = Target("cuda", nvrtc.architecture(10 * major + minor))
         model = _call("cuDeviceGetName", 256, card).split(b"\0")[0].decode()
         self.description = f"{model}, {self.target.arch}, NVRTC {nvrtc.version()}"
+        version = int(_call("cuDriverGetVersion"))
+        self.driver = f"CUDA driver {version // 1000}.{version % 1000 // 10}"
         self._process = os.getpid()
         self._context = _call("cuDevicePrimaryCtxRetain", card)
         self._pool: Pool[int] = Pool(_call("cuDeviceTotalMem", card) // 4)

@@ -24,6 +24,7 @@ class EmulatedCudaDevice(HostDevice):
 
     def __init__(self) -> None:
         self.description = f"the CUDA source on the host, built by {emulation.compiler()[1]}"
+        self.driver = f"ctypes, on {platform.machine()}"
         self.target = Target("cuda", emulation.ARCH_PREFIX + platform.machine())
         # The shim's fibers are global, and a library is never unloaded.
         self._lock = Lock(delays_forks=True)

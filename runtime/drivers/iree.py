@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Sequence
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 from samebits.codegen.iree.processors import host_processors
@@ -115,6 +116,7 @@ class CpuDevice(HostDevice):
         self.target = Target("iree", host_processors()[0])
         self._runtime = shared_runtime()
         self.description = f"{self.target.arch}, {self._runtime.threads} threads, through IREE"
+        self.driver = f"IREE runtime {import_module('iree.runtime.version').VERSION}"
 
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         try:

@@ -6,20 +6,22 @@ from typing import Annotated
 
 import typer
 
-from samebits.cli import files
+from samebits.cli import files, plugins
 from samebits.frontend.circuit.simulate import lower
 from samebits.ir.errors import TraceError
 
 
 def emit(
     file: files.CircuitFile,
-    target: Annotated[str, typer.Option(help="cpu, cuda, or a processor such as cpu:aarch64.")],
+    target: Annotated[str, typer.Option(help="A device, or one such as cpu:aarch64.")],
     stage: Annotated[str | None, typer.Option(help="Print the IR after this pass.")] = None,
     format: files.Format = "q30",
     optimize: files.Optimize = 0,
+    plugin: plugins.Option = None,
 ) -> None:
     """Print the source that a circuit lowers to. It needs no device."""
-    lowered = lower(files.read_circuit(file), target, format, optimize=optimize)
+    pipeline = plugins.pipeline_in(plugins.load(plugin))
+    lowered = lower(files.read_circuit(file), target, format, optimize=optimize, pipeline=pipeline)
     if stage is not None and stage not in lowered.stages:
         hint = f"the stages are {', '.join(lowered.stages)}"
         raise TraceError(f"there is no stage called {stage!r}", hint=hint)
@@ -29,17 +31,20 @@ def emit(
 def opt(
     file: Annotated[str, typer.Argument(help="A stage from `emit`, or - for standard input.")],
     passes: Annotated[str, typer.Option("--passes", "-p", help="Names, between commas.")] = "",
+    plugin: plugins.Option = None,
 ) -> None:
     """Verify a module, run passes on it, and print the result."""
     from samebits.frontend.qasm.source import decode
     from samebits.ir.text import from_text, to_text
     from samebits.passes.pipeline import PASSES, run_passes
 
+    known = PASSES | plugins.passes_in(plugins.load(plugin))
     names = [name.strip() for name in passes.split(",") if name.strip()]
     for name in names:
-        if name not in PASSES:
-            raise TraceError(f"no pass is called {name!r}", hint=f"there are {', '.join(PASSES)}")
+        if name not in known:
+            raise TraceError(f"no pass is called {name!r}", hint=f"there are {', '.join(known)}")
+    steps = [plugins.instance(known[name]) for name in names]
     data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     module = from_text(decode(data), "<stdin>" if file == "-" else file)
-    run_passes(module, [PASSES[name] for name in names], observe=lambda name, module: None)
+    run_passes(module, steps, observe=lambda name, module: None)
     sys.stdout.write(to_text(module))

@@ -19,10 +19,12 @@ def devices(as_json: files.Json = False) -> None:
     if as_json:
         print(json.dumps([asdict(device) for device in listed]))
         return
+    width = max(len(device.name) for device in listed) + 2
     for device in listed:
-        print(f"{device.name:15}{device.status:9}{device.detail}")
-        if device.hint:
-            print(f"{'':24}{device.hint}")
+        first, *rest = [*device.detail.splitlines(), *filter(None, [device.hint])] or [""]
+        print(f"{device.name:{width}}{device.status:9}{first}")
+        for line in rest:
+            print(" " * (width + 9) + line)
 
 
 def cache(
