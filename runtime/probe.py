@@ -1,0 +1,136 @@
+"""
+The probe: known answers that a device must give on every opening.
+
+The built programs and the interpreter's answers are kept in the cache, so a warm opening runs no
+pass. The verdict never is: a driver, a card or a floating-point mode can change between openings.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xdsl
+from xdsl.dialects.builtin import ModuleOp
+
+from samebits.codegen import encoding
+from samebits.codegen.program import Launch, Target
+from samebits.ir.dialects.attributes import dtype_of
+from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.errors import BuildError, DeviceError, MismatchError, UnsupportedError
+from samebits.ir.types import COMPLEX, F32, HALVES, DType, part_of
+from samebits.passes.pipeline import Pipeline
+from samebits.runtime import cache, probe_cases
+from samebits.runtime.device import Device
+from samebits.runtime.fingerprint import fingerprint
+from samebits.runtime.plugins import blaming
+from samebits.runtime.targets import backend_for, plugin_for
+from samebits.runtime.trials import Case, Trial, build_trial, difference, lower_cases, run_trial
+
+
+class ProbeError(MismatchError, DeviceError):
+    """A device gave a wrong answer on opening, and is refused."""
+
+
+def _key(target: Target, *details: str) -> str | None:
+    plugin, backend = plugin_for(target), backend_for(target)
+    with blaming(plugin.name):
+        passes, hints = [*backend.passes(target)], backend.hints(target)
+        if (code := fingerprint(plugin, backend, passes, hints, target)) is None:
+            return None
+        toolchain = backend.toolchain(target)
+    # Asking xDSL for its version would take longer than the whole probe.
+    libraries = f"{np.__version__} {os.stat(xdsl.__file__).st_mtime_ns}"
+    return cache.key_of("probe", code, libraries, toolchain, *details)
+
+
+def _on_workers(trial: Trial) -> Trial:
+    """The same work in two groups. IREE's worker threads have floating-point modes of their own."""
+    schedule = trial.program.schedule
+    steps = [replace(s, groups=2) if isinstance(s, Launch) else s for s in schedule.steps]
+    schedule = replace(schedule, steps=tuple(steps))
+    return trial._replace(program=replace(trial.program, schedule=schedule))
+
+
+def _check(trials: Sequence[Trial], device: Device) -> None:
+    for trial in (*trials, *(map(_on_workers, trials) if device.name == "cpu" else ())):
+        for number, result in enumerate(run_trial(trial, device)):
+            if wrong := difference(trial, number, result):
+                raise ProbeError(
+                    f"{device.name} failed its probe: {wrong}",
+                    hint="choose another device; `samebits devices` lists them",
+                )
+
+
+def _cases(part: str | None, optional: Sequence[str]) -> Iterator[Case]:
+    """Those of one optional type, or with None all the others."""
+    for case in probe_cases.cases():
+        if next((name for name in case.types if name in optional), None) == part:
+            yield case
+
+
+def _passed(device: Device, target: Target, part: str | None) -> list[Trial]:
+    """Runs one part of the probe, and gives what the backend supports of it."""
+    optional = getattr(device, "may_withhold", ())
+    fresh: list[list[Trial]] = []
+
+    def build() -> bytes:
+        lowered, _ = lower_cases([*_cases(part, optional)], target, Pipeline())
+        trials = [build_trial(*group) for group in lowered]
+        # Only what has passed is kept, lest code that was patched in memory spoil later openings.
+        _check(trials, device)
+        fresh.append(trials)
+        return encoding.encode([tuple(trial) for trial in trials]) if key else b""
+
+    key = _key(target, repr((part, optional)))
+    stored = cache.fetch(key, build) if key else build()
+    if fresh:
+        return fresh[0]
+    trials = [Trial(*fields) for fields in encoding.decode(stored)]
+    _check(trials, device)
+    return trials
+
+
+def probe(device: Device) -> None:
+    """
+    Raises ProbeError unless the device gives the interpreter's answers, and fills in `probed`.
+
+    Cases that its backend refuses are left out. A type that the device `may_withhold` is built and
+    run by itself. If it fails, it is `withheld`, and the device keeps its other types.
+    """
+    if (target := device.target) is None:
+        return
+    trials, withheld = _passed(device, target, None), {}
+    for name in getattr(device, "may_withhold", ()):
+        try:
+            trials += _passed(device, target, name)
+        except (BuildError, DeviceError, UnsupportedError) as error:
+            withheld[name] = error.message
+    if not trials:
+        raise UnsupportedError(
+            f"{device.name} cannot be probed, as it runs none of the probe's cases",
+            hint="a backend needs at least the addition of int32, int64, float32 or float64 arrays",
+        )
+    answers = [answer for trial in trials for answer in trial.answers]
+    coverage: dict[str, Any] = {
+        "pairs": probe_cases.PAIRS,
+        "cases": len(answers),
+        "answers": sum(answer.size for answer in answers),
+    }
+    device.probed, device.withheld = coverage, withheld
+
+
+def _computed_in(dtype: DType) -> str:
+    return (part_of(dtype) if dtype in COMPLEX else F32 if dtype in HALVES else dtype).name
+
+
+def refuse_withheld(device: Device, module: ModuleOp) -> None:
+    """Raises UnsupportedError at the first op with a type that the probe took from the device."""
+    withheld = getattr(device, "withheld", {})
+    for op in module.walk() if withheld else ():
+        if isinstance(op, DefinedOp):
+            for value in (*op.operands, *op.results):
+                if reason := withheld.get(name := _computed_in(dtype_of(value))):
+                    message = f"{device.name} does not offer {name}, because {reason}"
+                    raise UnsupportedError(message, where=op.place, hint="choose another device")

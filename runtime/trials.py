@@ -1,0 +1,144 @@
+"""Builds cases with known answers into as few programs as a backend allows, and runs those."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from samebits.codegen.program import Program, Source, Target
+from samebits.ir.builder import IRBuilder, module_of, new_block
+from samebits.ir.errors import UnsupportedError
+from samebits.ir.types import BOOL, COMPLEX, U8, ArrayType, Data, canonical, part_of
+from samebits.ir.value import EagerBuilder, Value
+from samebits.passes.pipeline import Pipeline, run_semantic
+from samebits.runtime import host, lowering
+from samebits.runtime.device import Buffer, Device
+from samebits.runtime.execute import Executor
+
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`types` names the types that it computes in."""
+
+    name: str
+    types: tuple[str, ...]
+    operands: tuple[Data, ...]
+    compute: Callable[..., Value]
+
+    def answer(self) -> Data:
+        """The interpreter's."""
+        result = self.compute(*map(EagerBuilder().wrap, self.operands))
+        return canonical(np.array(result.handle, order="C"))
+
+
+class Trial(NamedTuple):
+    """`reads` gives each case's operands, by their position in `inputs`."""
+
+    program: Program
+    inputs: tuple[Data, ...]
+    names: tuple[str, ...]
+    reads: tuple[tuple[int, ...], ...]
+    answers: tuple[Data, ...]
+
+
+def _inputs(cases: Sequence[Case]) -> tuple[tuple[Data, ...], tuple[tuple[int, ...], ...]]:
+    shared = {id(data): data for case in cases for data in case.operands}
+    numbers = {key: number for number, key in enumerate(shared)}
+    reads = tuple(tuple(numbers[id(data)] for data in case.operands) for case in cases)
+    return tuple(shared.values()), reads
+
+
+def trace_cases(cases: Sequence[Case]) -> ModuleOp:
+    inputs, reads = _inputs(cases)
+    builder = IRBuilder(new_block([ArrayType(data.shape, data.dtype) for data in inputs]))
+    builder.expands = False
+    values = [builder.wrap(argument) for argument in builder.block.args]
+    results = [case.compute(*(values[k] for k in own)) for case, own in zip(cases, reads)]
+    return module_of(builder.block, [result.handle for result in results])
+
+
+def lower_cases(
+    cases: Sequence[Case], target: Target, pipeline: Pipeline
+) -> tuple[list[tuple[Sequence[Case], Source]], dict[str, str]]:
+    """Groups of cases with their source, and the backend's reason for each case that it refused."""
+    lowered: list[tuple[Sequence[Case], Source]] = []
+    refused: dict[str, str] = {}
+
+    def attempt(group: Sequence[Case]) -> Source | str:
+        module = trace_cases(group)
+        try:
+            run_semantic(module, pipeline)
+            return lowering.lower_semantic(module, target, pipeline)
+        except UnsupportedError as error:
+            return error.message
+
+    def divide(group: Sequence[Case]) -> None:
+        if not isinstance(source := attempt(group), str):
+            lowered.append((group, source))
+        elif len(group) == 1:
+            refused[group[0].name] = source
+        else:
+            divide(group[: len(group) // 2])
+            divide(group[len(group) // 2 :])
+
+    if cases:
+        divide(cases)
+    kept = [case for case in cases if case.name not in refused]
+    if refused and len(lowered) > 1 and not isinstance(source := attempt(kept), str):
+        return [(kept, source)], refused
+    return lowered, refused
+
+
+def build_trial(cases: Sequence[Case], source: Source) -> Trial:
+    inputs, reads = _inputs(cases)
+    names, answers = tuple(case.name for case in cases), tuple(case.answer() for case in cases)
+    return Trial(lowering.build(source), inputs, names, reads, answers)
+
+
+def _lent(data: Data) -> Buffer:
+    """Read-only and off a cache line, which is the worst that a caller's array can be."""
+    memory = np.empty(data.nbytes + 2 * _CACHE_LINE, U8)
+    start = -memory.ctypes.data % _CACHE_LINE + data.dtype.alignment
+    copy = memory[start : start + data.nbytes].view(data.dtype).reshape(data.shape)
+    copy[...] = data
+    copy.flags.writeable = False
+    return host.borrow(copy)
+
+
+def run_trial(trial: Trial, device: Device) -> list[Data]:
+    """The device's result for each case, with NaN as a user would see it."""
+    arguments = [device.receive(_lent(data)) for data in trial.inputs]
+    buffers = Executor(trial.program, device).run(arguments)
+    return [
+        canonical(buffer.read().view(answer.dtype).reshape(answer.shape))
+        for buffer, answer in zip(buffers, trial.answers, strict=True)
+    ]
+
+
+def _hex(element: Data) -> str:
+    if element.dtype in COMPLEX:
+        return f"({', '.join(map(_hex, element.view(part_of(element.dtype)).reshape(2, 1)))})"
+    return (
+        str(element.view(U8)[0]) if element.dtype == BOOL else f"0x{element.tobytes()[::-1].hex()}"
+    )
+
+
+def difference(trial: Trial, number: int, result: Data) -> str | None:
+    """Describes the first wrong element of a case, with the operands that went into it."""
+    answer = trial.answers[number]
+    if result.tobytes() == answer.tobytes():
+        return None
+    got, wanted = result.reshape(-1, 1), answer.reshape(-1, 1)
+    index = int(np.flatnonzero((got.view(U8) != wanted.view(U8)).any(axis=1))[0])
+    text = f"{trial.names[number]} gave {_hex(got[index])}, not {_hex(wanted[index])}"
+    operands = [trial.inputs[k] for k in trial.reads[number]]
+    # Either an element or a row of each operand makes one element of the result.
+    if not operands or any(data.shape[: answer.ndim] != answer.shape for data in operands):
+        return f"{text}, at index {index}"
+    elements = [item for data in operands for item in data.reshape(answer.size, -1, 1)[index]]
+    shown = ", ".join(map(_hex, elements[:4])) + ", ..." * (len(elements) > 4)
+    return f"{text}, for the operands {shown} at index {index}"
