@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from samebits.ir.builder import main_of
+from samebits.ir.builder import functions_of, main_of
 from samebits.ir.errors import BuildError, Error, TraceError
 from samebits.ir.text import new_context, verify
 from samebits.passes.exact.buffers import Buffers
@@ -154,7 +154,12 @@ def _is_ours(step: ModulePass) -> bool:
     return type(step) is type(PASSES.get(step.name))
 
 
+def _signatures(module: ModuleOp) -> list[object]:
+    return [op.function_type for op in functions_of(module) if op.sym_name.data == "main"]
+
+
 def _apply_foreign(step: ModulePass, context: Context, module: ModuleOp) -> None:
+    signatures = _signatures(module)
     try:
         with keeping_locations(module):
             step.apply(context, module)
@@ -163,6 +168,8 @@ def _apply_foreign(step: ModulePass, context: Context, module: ModuleOp) -> None
     except Exception as error:
         summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         raise BuildError(f"the pass {step.name} raised {summary}") from error
+    if _signatures(module) != signatures:
+        raise BuildError(f"the pass {step.name} changed the program's arguments or results")
 
 
 def run_passes(
@@ -181,19 +188,12 @@ def run_passes(
             observe(step.name, module)
 
 
-def _signature(module: ModuleOp) -> object:
-    return main_of(module).function_type
-
-
 def run_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None = None) -> None:
     """Leaves a module that the interpreter can run."""
     for step in pipeline.semantic:
-        signature = _signature(module)
         run_passes(module, [step], observe)
         if _is_ours(step):
             continue
-        if _signature(module) != signature:
-            raise BuildError(f"the pass {step.name} changed the program's arguments or results")
         for op in main_of(module).body.walk():
             if op.dialect_name() not in ("array", "circuit", "control", "func"):
                 raise BuildError(

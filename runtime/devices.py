@@ -7,7 +7,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from samebits.ir.errors import DeviceError, Error, TraceError, UnavailableError
+from samebits.ir.errors import DeviceError, Error, MismatchError, TraceError, UnavailableError
 from samebits.runtime import host, plugins, settings
 from samebits.runtime.device import Device
 from samebits.runtime.drivers.families import BUILT_IN
@@ -126,8 +126,17 @@ def _driver(name: str) -> Device:
         return _drivers.setdefault(name, device)
 
 
+def _probed(device: Device) -> Device:
+    if device.target is not None:
+        from samebits.runtime import probe
+
+        with blaming(Name.parse(device.name).family):
+            probe.probe(device)
+    return device
+
+
 def open_device(name: str) -> Device:
-    """`name` is a result of `device_name`, other than auto."""
+    """A device that has passed its probe. `name` is a result of `device_name`, other than auto."""
     if name in _opened:
         return _opened[name]
     with _opening.setdefault(name, Lock())():
@@ -135,7 +144,10 @@ def open_device(name: str) -> Device:
             raise copy.copy(_refusals[name])
         if name not in _opened:
             try:
-                _opened[name] = _driver(name)
+                _opened[name] = _probed(_driver(name))
+            except MismatchError as error:
+                _refusals[name] = copy.copy(error)
+                raise
             except UnavailableError as error:
                 message = f"{name} is not available: {error.message}"
                 raise UnavailableError(message, hint=error.hint) from error

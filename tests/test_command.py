@@ -137,7 +137,7 @@ def test_cache(tmp_path):
         "import samebits as sb; sb.eval(-sb.asarray(1, device='cpu'))",
         SAMEBITS_CACHE=tmp_path,
     )
-    assert json.loads(samebits("cache", "--json", SAMEBITS_CACHE=tmp_path).stdout)["entries"] == 1
+    assert json.loads(samebits("cache", "--json", SAMEBITS_CACHE=tmp_path).stdout)["entries"] == 3
     assert "0 entries" in samebits("cache", "clear", SAMEBITS_CACHE=tmp_path).stdout
 
 

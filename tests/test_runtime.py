@@ -55,7 +55,8 @@ def test_two_processes_on_a_cold_cache(folder):
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: python("-c", script), range(2)))
     assert [(run.stdout, run.stderr) for run in runs] == [("4.5\n", "")] * 2
-    assert cache.usage()[0] == 1 and not list(folder.glob("*.draft"))
+    # The program has one entry, and the probe two.
+    assert cache.usage()[0] == 3 and not list(folder.glob("*.draft"))
 
 
 @pytest.mark.parametrize(
