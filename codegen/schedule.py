@@ -1,17 +1,20 @@
 """Turns a module of kernels into source units and a schedule, for any backend's emitter."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from blake3 import blake3
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from samebits.codegen.control_steps import Branch, Clear, Region, Repeat, While
 from samebits.codegen.kernels import NAME, Bindings, Emitter
 from samebits.codegen.program import BufferSpec, Check, Held, Launch, Schedule, Source, Step, Target
 from samebits.codegen.sweep_steps import sweeps_step
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.array import TableOp
 from samebits.ir.dialects.attributes import array_type, place_of
+from samebits.ir.dialects.control import CondOp, ControlOp, LoopOp, ScanOp, WhileOp
 from samebits.ir.dialects.kernel import UNTIED, GridOp, KernelOp, SweepOp, ZerosOp
 from samebits.ir.errors import UnsupportedError
 from samebits.passes.exact.bodies import underlying
@@ -30,9 +33,14 @@ class Scheduler:
         }
         self.idle: dict[int, list[int]] = defaultdict(list)
         self.reusable: set[int] = set()
+        self.depth = 0
+        self.results = self._add_block(block)
 
+    def _add_block(self, block: Block, borrowed: Sequence[SSAValue] = ()) -> tuple[int, ...]:
+        """The buffers of its results. Those of the `borrowed` arguments never become idle."""
         last_users = {underlying(operand): op for op in block.ops for operand in op.operands}
         *body, terminator = block.ops
+        last_users |= dict.fromkeys(borrowed, terminator)
         for op in body:
             self._add(op)
             kept = {self.buffers.get(result) for result in op.results}
@@ -40,7 +48,53 @@ class Scheduler:
                 buffer = self.buffers[value]
                 if last_users[value] is op and buffer in self.reusable and buffer not in kept:
                     self.idle[self.specs[buffer].nbytes].append(buffer)
-        self.results = self._operands(terminator)
+        return self._operands(terminator)
+
+    def _region(self, op: ControlOp, block: Block, targets: Sequence[int]) -> Region:
+        """A body, which ends with its results in the buffers `targets`."""
+        self.buffers.update(zip(block.args, self._operands(op)[op.steering :]))
+        outer, idle = self.steps, [buffer for some in self.idle.values() for buffer in some]
+        self.steps, first_new = [], len(self.specs)
+        self.depth += 1
+        results = self._add_block(block, block.args[op.carried :])
+        self.depth -= 1
+        steps, self.steps = tuple(self.steps), outer
+        self.idle.clear()
+        for buffer in (*idle, *self.reusable.intersection(range(first_new, len(self.specs)))):
+            self.idle[self.specs[buffer].nbytes].append(buffer)
+
+        def size(buffer: int) -> int:
+            return self.specs[buffer].nbytes
+
+        moves = {to: source for to, source in zip(targets, results) if to != source and size(to)}
+        # What the results push out takes their places, so that every number keeps a buffer.
+        vacated = sorted(sorted({*moves.values()} - {*moves}), key=size)
+        displaced = sorted(sorted({*moves} - {*moves.values()}), key=size)
+        return Region(steps, (*moves.items(), *zip(vacated, displaced, strict=True)))
+
+    def _add_control(self, op: ControlOp) -> None:
+        operands = self._operands(op)
+        if isinstance(op, CondOp):
+            targets = tuple(self._temporary(_nbytes(result)) for result in op.results)
+        else:
+            targets = operands[op.steering :][: op.carried]
+        regions = [self._region(op, block, targets) for block in op.blocks]
+        for result, buffer in zip(op.results, targets):
+            self._hold(result, buffer)
+        if isinstance(op, CondOp):
+            self.steps.append(Branch(operands[0], *regions))
+        elif isinstance(op, WhileOp):
+            self.steps.append(While(regions[0], operands[0]))
+        elif isinstance(op, LoopOp):
+            self.steps.append(Repeat(regions[0], None, operands[0]))
+        else:
+            self.steps.append(Repeat(regions[0], op.param("length")))
+
+    def _hold(self, value: SSAValue, buffer: int) -> None:
+        """Notes where the next step leaves a value."""
+        self.buffers[value] = buffer
+        if not self.depth:
+            self.held.append(Held(len(self.steps), buffer, value.name_hint))
 
     def new(self, spec: BufferSpec) -> int:
         self.specs.append(spec)
@@ -63,14 +117,18 @@ class Scheduler:
         if isinstance(op, TableOp):
             self.buffers[op.result] = self.new(BufferSpec(op.type.nbytes, data=op.param("data")))
         elif isinstance(op, ZerosOp):
-            self.buffers[op.results[0]] = self.new(BufferSpec(_nbytes(op.results[0]), zeroed=True))
+            nbytes = _nbytes(op.results[0])
+            self.buffers[op.results[0]] = self.new(BufferSpec(nbytes, zeroed=not self.depth))
+            if self.depth and nbytes:
+                self.steps.append(Clear(self.buffers[op.results[0]]))
+        elif isinstance(op, ControlOp) and (not isinstance(op, ScanOp) or op.is_plain):
+            self._add_control(op)
         elif isinstance(op, KernelOp):
             buffers = list(self._operands(op))
             for result, tie in zip(op.results, op.ties):
                 if tie == UNTIED:
                     buffers.append(self._temporary(_nbytes(result)))
-                self.buffers[result] = buffers[tie]
-                self.held.append(Held(len(self.steps), buffers[tie], result.name_hint))
+                self._hold(result, buffers[tie])
             if isinstance(op, SweepOp):
                 self.steps.append(sweeps_step(self, op, *buffers))
             else:

@@ -221,6 +221,9 @@ def record_results(
     op: RegionDef, inputs: tuple[Node, ...], params: Params, types: Sequence[ArrayType]
 ) -> list[Node]:
     whole: Any = record_typed(op, inputs, params, SEVERAL, Several)
+    for name, body in params:
+        if name in op.bodies and body.device is not None:
+            whole.device = joint_device(whole.device, body.device)
     results = []
     for index, array in enumerate(types):
         own = (("index", index), ("shape", array.shape), ("dtype", array.dtype))
@@ -278,12 +281,17 @@ class Listing(NamedTuple):
 
 
 class Body:
-    """A listing as the parameter of an op. Its places have no part in its equality."""
+    """
+    A listing as the parameter of an op, and the `device` that its own ops asked for.
 
-    __slots__ = ("_hash", "arguments", "listing", "results")
+    Neither that nor the places have a part in its equality.
+    """
 
-    def __init__(self, listing: Listing):
+    __slots__ = ("_hash", "arguments", "device", "listing", "results")
+
+    def __init__(self, listing: Listing, device: str | None = None):
         self.listing = listing
+        self.device = device
         self.arguments: tuple[ArrayType, ...] = tuple(
             array for op, array, _ in listing.steps if op is None
         )

@@ -37,7 +37,26 @@ def trace_body(
         if node.trace is not None and node.trace is not trace and not node.trace.is_open:
             raise escaped(node.trace)
     listing, captured = list_trace(results, placeholders, trace)
-    return Body(listing), captured
+    return Body(listing, next((node.device for node in results if node.device), None)), captured
+
+
+def with_shared_arguments(
+    name: str, traced: Sequence[tuple[Body, list[Node]]]
+) -> tuple[list[Body], list[Node]]:
+    """Makes bodies with the same placeholders take the same captured nodes too."""
+    shared = list(dict.fromkeys(node for _, captured in traced for node in captured))
+    body, captured = traced[0]
+    own = body.arguments[: len(body.arguments) - len(captured)]
+
+    def widen(body: Body, captured: list[Node]) -> Body:
+        def call(nodes: list[Node]) -> list[Node]:
+            inside = dict(zip(shared, nodes[len(own) :]))
+            return replay(body.listing, [*nodes[: len(own)], *map(inside.__getitem__, captured)])
+
+        widened, _ = trace_body(name, call, [*own, *(node.type for node in shared)])
+        return Body(widened.listing, body.device)
+
+    return [widen(*one) for one in traced], shared
 
 
 def record_several(op: RegionDef, inputs: Sequence[Node], **params: Any) -> list[Node]:

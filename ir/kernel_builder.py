@@ -7,7 +7,15 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Region
 
 from samebits.ir.builder import IRBuilder, new_block
-from samebits.ir.dialects.kernel import UNTIED, LoadOp, LoopOp, MapKernelOp, StoreOp, YieldOp
+from samebits.ir.dialects.kernel import (
+    UNTIED,
+    LoadOp,
+    LoopOp,
+    MapKernelOp,
+    StoreOp,
+    YieldOp,
+    ZerosOp,
+)
 from samebits.ir.types import I32, I64, ArrayType, DType, Shape
 from samebits.ir.value import Value
 
@@ -45,6 +53,10 @@ class BodyBuilder(IRBuilder):
 def index_type(*sizes: int) -> DType:
     """int32 is faster everywhere. The margin covers two parts for each element, and padding."""
     return I32 if max(sizes) < 1 << 29 else I64
+
+
+def zeros(builder: IRBuilder, array: ArrayType) -> Value:
+    return builder.insert(ZerosOp.make(results=[array]))[0]
 
 
 def map_kernel(

@@ -1,15 +1,18 @@
 """Walks a program's steps on a device."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from samebits.codegen.control_steps import Clear, Control, walk
 from samebits.codegen.program import Launch, Program, Step
 from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.ops import check_failure
 from samebits.ir.types import I64, U8
 from samebits.runtime.device import ALWAYS_FITS, Buffer, Device, Kernel
+from samebits.runtime.regions import Steering
 from samebits.runtime.sweeps import SweepRunner, run_sweeps
 
 
@@ -43,20 +46,22 @@ class Executor:
         ]
         self._nbytes = sum(nbytes for constant, nbytes, _ in self._own if constant is None)
         self._checked = [
-            step for step in schedule.steps if isinstance(step, Launch) and step.checks
+            step for step in walk(schedule.steps) if isinstance(step, Launch) and step.checks
         ]
         self._first_overwriting = next(
             (
                 step
                 for step in schedule.steps
                 if any(number in donated for one in step.launches for number in one.buffers)
+                # A body may hand a buffer to a kernel under another number.
+                or (donated and isinstance(step, Control))
             ),
             None,
         )
 
-    def _raise_failed_check(self, buffers: Sequence[Buffer]) -> None:
+    def _raise_failed_check(self, buffers: Sequence[Buffer], launches: Iterable[Launch]) -> None:
         """A failed check yields a harmless value, so it is safe to look only later."""
-        for step in self._checked:
+        for step in launches:
             status = buffers[step.buffers[-1]].read().view(I64).reshape(-1, 2).tolist()
             for check, (failed, value) in zip(step.checks, status):
                 if failed:
@@ -69,6 +74,23 @@ class Executor:
             self.kernels[one.entry](one, buffers)
 
         run_sweeps(step, self.device, buffers, launch, runner)
+
+    def _steer(
+        self, outermost: Control, buffers: list[Buffer], inspector: Inspector | None
+    ) -> None:
+        def run_step(step: Step, steering: Steering) -> None:
+            runner = inspector.before(step, buffers) if inspector else None
+            if isinstance(step, Launch):
+                self.kernels[step.entry](step, buffers)
+            elif isinstance(step, Sweeps):
+                self._sweep(step, buffers, runner)
+            elif isinstance(step, Control | Clear):
+                steering.run(step)
+            if inspector:
+                inspector.after(step, buffers)
+
+        look = partial(self._raise_failed_check, buffers)
+        Steering(self.device, buffers, run_step, look, self._checked).run(outermost)
 
     def run(
         self,
@@ -85,17 +107,19 @@ class Executor:
             buffers.append(constant or device.allocate(nbytes, zeroed))
         for step in self.schedule.steps:
             if step is self._first_overwriting and overwriting:
-                self._raise_failed_check(buffers)
+                self._raise_failed_check(buffers, self._checked)
                 overwriting()
             runner = inspector.before(step, buffers) if inspector else None
             if isinstance(step, Launch):
                 self.kernels[step.entry](step, buffers)
             elif isinstance(step, Sweeps):
                 self._sweep(step, buffers, runner)
+            elif isinstance(step, Control):
+                self._steer(step, buffers, inspector)
             if inspector:
                 inspector.after(step, buffers)
         if self._checked:
-            self._raise_failed_check(buffers)
+            self._raise_failed_check(buffers, self._checked)
         results = []
         # A comprehension is a call, which counts here.
         for number in self.schedule.results:

@@ -202,8 +202,12 @@ class Body(Arithmetic):
                 f"vector.reduction <maxsi>, {culprits} : vector<{lanes}xi64> into i64"
             )
             status = writer.memory(self.bindings.status, I64)
-            status.store(writer.constant(1, I64), 2 * number)
-            status.store(culprit, 2 * number + 1)
+            # In a loop, the first failure is the one to report.
+            zero = writer.constant(0, I64)
+            is_first = writer.op(f"arith.cmpi eq, {status.load(2 * number)}, {zero} : i64")
+            with writer.block(f"scf.if {is_first}"):
+                status.store(writer.constant(1, I64), 2 * number)
+                status.store(culprit, 2 * number + 1)
         return self.call("where", holds, value, self.constant(0, value.dtype))
 
     def _loop(self, op: LoopOp, count: Lanes, first: list[Lanes]) -> list[Lanes]:

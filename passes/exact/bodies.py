@@ -1,9 +1,9 @@
 """Writes the body of one fused kernel: each inlined op at rank 0, and loads for the rest."""
 
-from collections.abc import Generator
+from collections.abc import Container, Generator
 from typing import TypeAlias
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from samebits.ir.dialects import array
 from samebits.ir.dialects.attributes import array_type, tensor_type
@@ -11,7 +11,7 @@ from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.kernel_builder import BodyBuilder
 from samebits.ir.types import COMPLEX, ArrayType, part_of
 from samebits.ir.value import Value, call, where
-from samebits.passes.exact.grouping import Group, is_alias
+from samebits.passes.exact.grouping import is_alias
 from samebits.passes.exact.indexing import Counter, Index
 
 # An element as its parts: two for a complex number, and otherwise one.
@@ -28,17 +28,17 @@ def underlying(value: SSAValue) -> SSAValue:
 
 
 class Elements:
-    """Computes elements of the group's values, each once. `counters` binds names to values."""
+    """Computes elements of the `inlined` ops, each once. `counters` binds names to values."""
 
-    def __init__(self, group: Group, body: BodyBuilder, inputs: list[SSAValue]):
-        self.group = group
+    def __init__(self, inlined: Container[Operation], body: BodyBuilder, inputs: list[SSAValue]):
+        self.inlined = inlined
         self.body = body
         self.index_dtype = body.args[0].dtype
         self.counters: dict[object, Value] = {}
         self.inputs = inputs
         self.scalars: dict[int, Value] = {}
         self.loads: dict[int, set[Index]] = {}
-        self._slots: dict[SSAValue, int] = {}
+        self.slots: dict[SSAValue, int] = {}
         self._elements: dict[_Request, Parts] = {}
 
     def position(self, index: Index) -> Value:
@@ -81,7 +81,7 @@ class Elements:
     def _compute(self, value: SSAValue, index: Index) -> Generator[_Request, Parts, Parts]:
         value = underlying(value)
         op = value.owner
-        if op not in self.group.inlined:
+        if op not in self.inlined:
             return self.load(value, index)
         assert isinstance(op, DefinedOp)
         if (value, index) in self._elements:
@@ -115,10 +115,10 @@ class Elements:
         return (self.body.apply(op.definition, *(parts[0] for parts in operands), **op.params),)
 
     def load(self, value: SSAValue, index: Index) -> Parts:
-        if value not in self._slots:
-            self._slots[value] = len(self.inputs)
+        if value not in self.slots:
+            self.slots[value] = len(self.inputs)
             self.inputs.append(value)
-        slot, dtype = self._slots[value], array_type(value.type).dtype
+        slot, dtype = self.slots[value], array_type(value.type).dtype
         self.loads.setdefault(slot, set()).add(index)
         position = self.address(index)
         if dtype in COMPLEX:

@@ -1,15 +1,17 @@
 """Decides which kernels work in place, and copies what they must not overwrite."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from samebits.ir.builder import IRBuilder, functions_of
 from samebits.ir.dialects.attributes import array_type, decode, encode
+from samebits.ir.dialects.control import CondOp, ControlOp
 from samebits.ir.dialects.kernel import UNTIED, KernelOp, MapKernelOp, ZerosOp
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.types import U8, U32
@@ -40,15 +42,13 @@ def _copy(user: Operation, number: int) -> None:
         ].handle
 
 
-def _assign(function: FuncOp) -> None:
-    block = function.body.block
-    donated = decode(function.attributes[_DONATED]) if _DONATED in function.attributes else ()
+def _assign(block: Block, donated: Container[int]) -> None:
     last_users = {underlying(operand): op for op in block.ops for operand in op.operands}
 
     def is_ours(value: SSAValue) -> bool:
         if isinstance(value, BlockArgument):
             return value.index in donated
-        return isinstance(value.owner, KernelOp | ZerosOp)
+        return isinstance(value.owner, KernelOp | ZerosOp | ControlOp)
 
     def may_overwrite(op: Operation, number: int) -> bool:
         sources = [underlying(operand) for operand in op.operands]
@@ -56,6 +56,15 @@ def _assign(function: FuncOp) -> None:
         return is_ours(source) and last_users.get(source) is op and sources.count(source) == 1
 
     for op in list(block.ops):
+        if isinstance(op, CondOp):
+            spare = [k - 1 for k in range(1, len(op.operands)) if may_overwrite(op, k)]
+            for branch in op.blocks:
+                _assign(branch, spare)
+        elif isinstance(op, ControlOp):
+            for number in range(op.steering, op.steering + op.carried):
+                if not may_overwrite(op, number):
+                    _copy(op, number)
+            _assign(op.blocks[0], range(op.carried))
         if isinstance(op, KernelOp):
             for tie in op.ties:
                 if tie != UNTIED and not may_overwrite(op, tie):
@@ -88,4 +97,5 @@ class Buffers(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions_of(op):
-            _assign(function)
+            donated = function.attributes.get(_DONATED)
+            _assign(function.body.block, () if donated is None else decode(donated))

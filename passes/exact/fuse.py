@@ -16,7 +16,8 @@ from samebits.ir.builder import IRBuilder, functions_of
 from samebits.ir.dialects import array, kernel
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.kernel_builder import BodyBuilder, index_type
+from samebits.ir.dialects.control import blocks_within
+from samebits.ir.kernel_builder import BodyBuilder, index_type, zeros
 from samebits.ir.types import BOOL, FLOATS, ArrayType, DType, Shape, spell
 from samebits.ir.value import Value, call, where
 from samebits.passes.exact.bodies import Elements, Parts, underlying
@@ -60,7 +61,7 @@ class _Kernel:
         touched = [v for op in (group.root, *group.inlined) for v in (*op.operands, *op.results)]
         index = index_type(*(array_type(value.type).size for value in touched), math.prod(axes))
         self.body = BodyBuilder([index] * len(counters), group.root.location)
-        self.elements = Elements(group, self.body, [] if tied is None else [tied])
+        self.elements = Elements(group.inlined, self.body, [] if tied is None else [tied])
         self.elements.counters.update(zip((counter.name for counter in counters), self.body.args))
         self.point = self._point()
         self.stores: list[kernel.StoreOp] = []
@@ -269,8 +270,7 @@ def _fuse(block: Block, hints: Hints) -> None:
 
     for op in originals:
         if op.type.size == 0:
-            zeros = kernel.ZerosOp.make(results=[op.type])
-            replacements[op.result] = IRBuilder.ahead_of(op).insert(zeros)[0].handle
+            replacements[op.result] = zeros(IRBuilder.ahead_of(op), op.type).handle
     # A stored value may now appear later than its reshapes did, so each is made again at its use.
     for user in list(block.ops):
         if not isinstance(user, DefinedOp):
@@ -296,4 +296,5 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions_of(op):
-            _fuse(function.body.block, Hints.of(op))
+            for block in blocks_within(function.body.block):
+                _fuse(block, Hints.of(op))

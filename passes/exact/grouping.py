@@ -17,13 +17,13 @@ from samebits.ir.types import ArrayType
 Path: TypeAlias = tuple[DefinedOp, ...]
 
 _FREE = (array.ConstantOp, array.IotaOp, array.ViewOp)
-_POINTWISE = (*_FREE, array.MapOp, array.GatherOp, array.CheckOp)
+POINTWISE = (*_FREE, array.MapOp, array.GatherOp, array.CheckOp)
 # Recomputing this many ops is cheaper than a trip through memory.
 _CHEAP = 8
 # Compilers slow down on larger bodies, and IREE takes at most 32 buffers. One more op and the
 # kernel's own results may add six to this count.
-_MOST_OPS = 2000
-_MOST_BUFFERS = 26
+MOST_OPS = 2000
+MOST_BUFFERS = 26
 _LONGEST_PATH = 16
 
 
@@ -42,7 +42,7 @@ class Group:
     @property
     def has_room(self) -> bool:
         buffers = len(self.frontier) + len(self.stored)
-        return len(self.inlined) < _MOST_OPS and buffers < _MOST_BUFFERS
+        return len(self.inlined) < MOST_OPS and buffers < MOST_BUFFERS
 
 
 def is_alias(op: Operation) -> bool:
@@ -63,7 +63,7 @@ def _costs(block: Block) -> dict[SSAValue, int]:
     """How many ops it takes to compute one element from memory. Checks are never cheap."""
     costs: dict[SSAValue, int] = defaultdict(int)
     for op in block.ops:
-        if isinstance(op, _POINTWISE):
+        if isinstance(op, POINTWISE):
             own = _CHEAP + 1 if isinstance(op, array.CheckOp) else int(not isinstance(op, _FREE))
             costs[op.result] = min(own + sum(costs[operand] for operand in op.args), _CHEAP + 1)
     return costs
@@ -101,7 +101,7 @@ class _Grouper:
             self._read(operand, group, operand_path(op, number, path))
 
     def _place(self, op: Operation, position: int) -> None:
-        if not isinstance(op, (*_POINTWISE, array.ReduceOp, array.UpdateOp)):
+        if not isinstance(op, (*POINTWISE, array.ReduceOp, array.UpdateOp)):
             for operand in op.operands:
                 self._need(operand, position)
         elif op.type.size == 0:
@@ -112,7 +112,7 @@ class _Grouper:
             for group, path in self.reads[op.result]:
                 group.frontier.discard(op.result)
                 self._read(op.args[0], group, path)
-        elif isinstance(op, _POINTWISE):
+        elif isinstance(op, POINTWISE):
             self._place_pointwise(op, position)
         else:
             if isinstance(op, array.UpdateOp):
