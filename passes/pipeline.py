@@ -17,6 +17,7 @@ from samebits.passes.exact.decompose import Decompose
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.exact.fuse import Fuse
 from samebits.passes.exact.halves import Halves
+from samebits.passes.exact.loops import Loops
 from samebits.passes.exact.readout import Readout
 from samebits.passes.exact.simplify import Simplify
 from samebits.passes.exact.specialize import Specialize
@@ -36,6 +37,7 @@ _EXACT = (
     DeadCode(),
     Halves(),
     Specialize(),
+    Loops(),
     Fuse(),
     Buffers(),
 )
