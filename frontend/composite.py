@@ -71,7 +71,7 @@ def _step(name: str, node: Node, trace: Trace) -> tuple[ops.OpDef, Params]:
     if node.trace not in (None, trace):
         message = f"the composite {name} reads a traced value from outside itself"
         raise TraceError(message, where=caller(), hint="pass it as an operand")
-    if node.op not in (ops.CONSTANT, ops.MAP, ops.CHECK, ops.VIEW):
+    if node.op not in (ops.CONSTANT, ops.MAP, ops.VIEW):
         message = f"the composite {name} uses {node.op}, which is not elementwise"
         raise TraceError(message, where=where, hint=_ELEMENTWISE)
     assert node.op is not None
@@ -122,19 +122,14 @@ def _trace(name: str, body: Callable[..., Any], operands: Sequence[DType]) -> tu
 def _replay(steps: _Steps, *operands: Value) -> Value:
     values, builder = list(operands), operands[0].builder
     for op, params, sources in steps[:-1]:
-        inputs = [values[source] for source in sources]
-        if op is ops.CHECK:
-            shape = max((value.shape for value in inputs), key=len)
-            inputs = [value.broadcast(shape) for value in inputs]
-        values.append(builder.apply(op, *inputs, **dict(params)))
+        values.append(builder.apply(op, *(values[source] for source in sources), **dict(params)))
     return values[steps[-1][2][0]]
 
 
 @functools.lru_cache(maxsize=1024)
 def _define(name: str, operands: tuple[DType, ...], steps: _Steps, result: DType) -> str:
     def encoded(key: str, param: Any) -> str:
-        # A check's wording is no part of its meaning.
-        return functions.meaning(param) if key == "fn" else "" if key == "message" else str(param)
+        return functions.meaning(param) if key == "fn" else str(param)
 
     listed = [
         [op.name, {key: encoded(key, param) for key, param in params}, sources]

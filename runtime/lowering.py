@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen.program import Program, Source, Target
 from samebits.ir.builder import main_of
-from samebits.ir.errors import UnsupportedError
+from samebits.ir.errors import BuildError, UnsupportedError
 from samebits.passes.exact.buffers import donate
 from samebits.passes.pipeline import Observer, Pipeline, run_passes, run_semantic, stage_names
 from samebits.runtime import cache, dump
@@ -40,13 +40,13 @@ def lower_semantic(
     """Takes a module that has been through the semantic passes. It is changed in place."""
     require_support(module, target)
     plugin, backend = plugin_for(target), backend_for(target)
-    with blaming(plugin.name):
+    with blaming(plugin.name, BuildError):
         backend.hints(target).attach(module)
         passes = (*pipeline.exact, *backend.passes(target))
     run_passes(module, passes, _dumping(module, observe))
     dump.stage("kernel", module)
     try:
-        with blaming(plugin.name):
+        with blaming(plugin.name, BuildError):
             source = backend.emit(module, target)
     except UnsupportedError as error:
         if pipeline == Pipeline():
@@ -59,7 +59,7 @@ def lower_semantic(
 
 def build_unit(text: str, target: Target) -> bytes:
     backend = backend_for(target)
-    with blaming(plugin_for(target).name):
+    with blaming(plugin_for(target).name, BuildError):
         key = cache.key_of(text, target.backend, target.arch, backend.toolchain(target))
         return cache.fetch(key, lambda: backend.build(text, target))
 

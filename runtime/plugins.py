@@ -99,19 +99,21 @@ _loading = Lock()
 
 
 @contextmanager
-def blaming(family: str) -> Iterator[None]:
-    """Whatever goes wrong in a plug-in's code becomes an error of ours."""
+def blaming(family: str, kind: type[Error] = DeviceError) -> Iterator[None]:
+    """Whatever goes wrong in another package's plug-in becomes an error of ours."""
     try:
         yield
     except (Error, MemoryError):
         raise
-    except (Exception, SystemExit) as error:
-        raise DeviceError(f"the plug-in {family} raised {type(error).__name__}: {error}") from error
+    except Exception as error:
+        if type(_table.get(family)).__module__.startswith("samebits."):
+            raise
+        raise kind(f"the plug-in {family} raised {type(error).__name__}: {error}") from error
 
 
 def as_plugin(given: Any) -> DevicePlugin:
     is_class = isinstance(given, type) and issubclass(given, DevicePlugin)
-    with blaming(getattr(given, "name", "")):
+    with blaming(repr(given)):
         plugin = given() if is_class else given
     if not isinstance(plugin, DevicePlugin):
         raise TraceError(f"a plug-in is a samebits.DevicePlugin, got {given!r}")
@@ -148,8 +150,11 @@ def _load(family: str) -> DevicePlugin:
     if others:
         values = " and ".join(one.value for one in (entry, *others))
         raise DeviceError(f"{values} both claim the name {family}", hint="uninstall one")
-    with blaming(family):
-        plugin = as_plugin(entry.load())
+    try:
+        with blaming(family):
+            plugin = as_plugin(entry.load())
+    except SystemExit:
+        raise DeviceError(f"the plug-in {family} raised SystemExit as it loaded") from None
     if plugin.name != family:
         raise DeviceError(f"the entry point {family} gives a plug-in called {plugin.name}")
     return plugin
