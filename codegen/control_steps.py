@@ -8,13 +8,14 @@ once: each pair is a number, and the number whose buffer it gets. No bytes are c
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from samebits.codegen.program import Launch, Step
+from samebits.codegen.program import Held, Launch, Step
 
 
 @dataclass(frozen=True)
 class Region:
     steps: tuple[Step, ...]
     moves: tuple[tuple[int, int], ...]
+    held: tuple[Held, ...] = ()
 
 
 class Control:

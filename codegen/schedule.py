@@ -54,11 +54,13 @@ class Scheduler:
         """A body, which ends with its results in the buffers `targets`."""
         self.buffers.update(zip(block.args, self._operands(op)[op.steering :]))
         outer, idle = self.steps, [buffer for some in self.idle.values() for buffer in some]
-        self.steps, first_new = [], len(self.specs)
+        outer_held, first_new = self.held, len(self.specs)
+        self.steps, self.held = [], []
         self.depth += 1
         results = self._add_block(block, block.args[op.carried :])
         self.depth -= 1
         steps, self.steps = tuple(self.steps), outer
+        held, self.held = tuple(self.held), outer_held
         self.idle.clear()
         for buffer in (*idle, *self.reusable.intersection(range(first_new, len(self.specs)))):
             self.idle[self.specs[buffer].nbytes].append(buffer)
@@ -70,7 +72,7 @@ class Scheduler:
         # What the results push out takes their places, so that every number keeps a buffer.
         vacated = sorted(sorted({*moves.values()} - {*moves}), key=size)
         displaced = sorted(sorted({*moves} - {*moves.values()}), key=size)
-        return Region(steps, (*moves.items(), *zip(vacated, displaced, strict=True)))
+        return Region(steps, (*moves.items(), *zip(vacated, displaced, strict=True)), held)
 
     def _add_control(self, op: ControlOp) -> None:
         operands = self._operands(op)
@@ -93,8 +95,7 @@ class Scheduler:
     def _hold(self, value: SSAValue, buffer: int) -> None:
         """Notes where the next step leaves a value."""
         self.buffers[value] = buffer
-        if not self.depth:
-            self.held.append(Held(len(self.steps), buffer, value.name_hint))
+        self.held.append(Held(len(self.steps), buffer, value.name_hint))
 
     def new(self, spec: BufferSpec) -> int:
         self.specs.append(spec)

@@ -17,6 +17,7 @@ from samebits.frontend.evaluate import buffer_of, evaluate
 from samebits.frontend.graph import GRAPH_LOCK, Node, caller, joint_device
 from samebits.frontend.segments import is_only_holder
 from samebits.frontend.tracing import ENTERED, Traced, inline, trace_call
+from samebits.frontend.transforms.context import note_device
 from samebits.ir.errors import TraceError
 from samebits.ir.types import ALL, ArrayType
 from samebits.runtime import host, settings
@@ -178,6 +179,7 @@ class Compiled:
 
     def _call(self, call: Arguments) -> Any:
         if ENTERED.get() or _has_tracer(call.leaves):
+            note_device(self._device)
             return inline(self._function, call)
         call.leaves = [value if type(value) in NUMBERS else _ready(value) for value in call.leaves]
         _evaluate(call.leaves)
@@ -306,6 +308,14 @@ def compile(
     device = None if device is None else device_name(device)
     check = None if check is None else check_level(check)
     return Compiled(function, Parameters(function, static, donate), device, pipeline, check)
+
+
+def recompiled(function: Any, device: str, check: str, pipeline: Pipeline | None) -> Any:
+    """A function, compiled or not, with these options in place of its own."""
+    if isinstance(function, _Bound):
+        return _Bound(recompiled(function.__func__, device, check, pipeline), function.__self__)
+    own = function if isinstance(function, Compiled) else compile(function)
+    return Compiled(own._function, own._parameters, device, pipeline or own._pipeline, check)
 
 
 def default_pipeline() -> Pipeline:

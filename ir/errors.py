@@ -1,6 +1,7 @@
 """The errors that users see. Each gives the place, the rule and, where there is one, a way out."""
 
 import linecache
+from pathlib import Path
 from typing import NamedTuple
 
 _LONGEST_QUOTE = 120
@@ -98,7 +99,22 @@ class OutOfRangeError(Error, OverflowError):
 
 
 class MismatchError(Error, RuntimeError):
-    """A device's bits differ from the interpreter's."""
+    """
+    A device's bits differ from the interpreter's.
+
+    `culprit` names the pass or the device at fault. `op` is the first op or gate that differs, and
+    `gate` that gate's number. `expected` and `actual` are the words at `index`, in hex.
+    `reproducer` is a script that shows the difference by itself.
+    """
+
+    device: str | None = None
+    culprit: str | None = None
+    op: str | None = None
+    gate: int | None = None
+    index: tuple[int, ...] | None = None
+    expected: str | None = None
+    actual: str | None = None
+    reproducer: Path | None = None
 
 
 class QasmWarning(UserWarning):

@@ -17,6 +17,7 @@ from samebits.runtime import settings
 
 _HEADER = b"samebits cache 1\n"
 _SUFFIX = ".bin"
+_RECORD = ".record"
 
 
 def key_of(*parts: str) -> str:
@@ -73,6 +74,17 @@ def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     return binary
 
 
+def peek(key: str) -> bytes | None:
+    """A record that `store` has kept."""
+    return _read(folder() / (key + _RECORD))
+
+
+def store(key: str, record: bytes) -> None:
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        _write(folder() / (key + _RECORD), record)
+
+
 def usage() -> tuple[int, int]:
     """The number of entries, and their bytes."""
     sizes = []
@@ -84,6 +96,6 @@ def usage() -> tuple[int, int]:
 
 def clear() -> None:
     """Removes only files of our own naming, as the user may have pointed us at any folder."""
-    for suffix in (_SUFFIX, ".lock", "*.draft"):
+    for suffix in (_SUFFIX, _RECORD, ".lock", "*.draft"):
         for path in folder().glob("[0-9a-f]" * 2 * blake3.digest_size + suffix):
             path.unlink(missing_ok=True)

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Sequence
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
 from samebits.ir import ops
 from samebits.ir.dialects.array import ConstantOp
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.dialects.control import CondOp, ControlOp, LoopOp, ScanOp, blocks_within
-from samebits.ir.types import FLOATS
+from samebits.ir.types import F32, F64, FLOATS, I32, DType
 
 # For one step of the reference: the seconds to start it, and those for each element.
 _PLAIN = (5e-6, 5e-9)
-_FMA = (1e-4, 1e-7)
+_FMA = {F32: (2e-5, 1e-8), F64: (1e-4, 6e-8)}
+_GATE = {I32: (1.2e-4, 3e-8), F32: (3.5e-4, 6e-8), F64: (1.3e-3, 2e-7)}
 _SORT = (2e-5, 1e-8)
 
 
@@ -22,20 +23,34 @@ def _seconds(steps: int, elements: int, cost: tuple[float, float]) -> float:
     return steps * cost[0] + elements * cost[1]
 
 
-def interpreter_seconds(op: DefinedOp) -> float:
+def gate_seconds(word: DType, words: int) -> float:
+    return _seconds(1, words, _GATE[word])
+
+
+def product_seconds(dtype: DType, steps: int, terms: int) -> float:
+    return _seconds(steps, terms, _FMA[dtype]) if dtype in FLOATS else _seconds(1, terms, _PLAIN)
+
+
+def map_seconds(op: DefinedOp, elements: int) -> float:
+    return _seconds(1, elements, _FMA[op.type.dtype] if op.param("fn") == "fma" else _PLAIN)
+
+
+def interpreter_seconds(op: Operation) -> float:
+    if isinstance(op, ControlOp) and (trips := _trips(op)):
+        return trips * (_PLAIN[0] + max(map(block_seconds, op.blocks)))
+    if not isinstance(op, DefinedOp):
+        return 0.0
     definition, size = op.definition, op.type.size
     operands = [array_type(value.type) for value in op.args]
     if definition is ops.APPLY:
-        return len(op.param("gates")) * (3e-4 + 1e-7 * size)
+        return len(op.param("gates")) * gate_seconds(op.type.dtype, size)
     if definition is ops.SAMPLE:
         return 3e-7 * max(size, operands[0].size)
     if definition is ops.EXPECT:
         return 3e-7 * size * operands[0].size
     if definition is ops.DOT:
         depth = operands[0].shape[2]
-        if op.type.dtype in FLOATS:
-            return _seconds(depth, depth * size, _FMA)
-        return _seconds(1, depth * size, _PLAIN)
+        return product_seconds(op.type.dtype, depth, depth * size)
     if definition is ops.SCAN or definition is ops.REDUCE:
         levels = operands[0].shape[op.param("axis")].bit_length()
         passes = 2 * levels if definition is ops.SCAN else 2
@@ -50,8 +65,7 @@ def interpreter_seconds(op: DefinedOp) -> float:
         return sorting + _seconds(1, size + operands[2].size, _PLAIN)
     if definition is ops.PHILOX:
         return _seconds(100, 20 * size, _PLAIN)
-    is_fma = definition is ops.MAP and op.param("fn") == "fma"
-    return _seconds(1, size, _FMA if is_fma else _PLAIN)
+    return map_seconds(op, size) if definition is ops.MAP else _seconds(1, size, _PLAIN)
 
 
 def _trips(op: ControlOp) -> float:
@@ -65,18 +79,21 @@ def _trips(op: ControlOp) -> float:
 
 def block_seconds(block: Block) -> float:
     """The interpreter's time for a whole program, with its loops."""
-    total = 0.0
-    for op in block.ops:
-        if isinstance(op, DefinedOp):
-            total += interpreter_seconds(op)
-        elif isinstance(op, ControlOp) and (trips := _trips(op)):
-            total += trips * (_PLAIN[0] + max(map(block_seconds, op.blocks)))
-    return total
+    return sum(map(interpreter_seconds, block.ops))
 
 
 def defined_ops(block: Block) -> list[DefinedOp]:
     """Those in bodies too, each once."""
     return [op for one in blocks_within(block) for op in one.ops if isinstance(op, DefinedOp)]
+
+
+def largest_array(program: Sequence[DefinedOp]) -> int:
+    return max((op.type.nbytes for op in program if op.definition is not ops.VIEW), default=0)
+
+
+def interpreter_bytes(program: Sequence[DefinedOp]) -> int:
+    """It holds several wide temporaries for each array that it works on."""
+    return 16 * largest_array(program)
 
 
 def compile_seconds(program: Sequence[DefinedOp]) -> float:

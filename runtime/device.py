@@ -6,9 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from samebits.codegen.program import Launch, Target
 from samebits.ir.errors import TooLargeError
-from samebits.ir.types import Data
+from samebits.ir.types import U8, Data
 from samebits.runtime.machine import describe_bytes
 
 # Asking how much is free takes longer than a small call.
@@ -31,6 +33,12 @@ class Buffer(ABC):
     def read(self, start: int = 0, stop: int | None = None) -> Data:
         """A range of the bytes, as a read-only uint8 array. On the host it is no copy."""
 
+    def take(self, index: Data, width: int) -> Data:
+        """The bytes of chosen elements, each `width` long."""
+        first = int(index.min())
+        span = self.read(first * width, (int(index.max()) + 1) * width)
+        return np.asarray(span.view(f"V{width}")[index - first]).view(U8)
+
     def chunks(self) -> Iterator[Data]:
         for start in range(0, self.nbytes, CHUNK_BYTES):
             yield self.read(start, min(start + CHUNK_BYTES, self.nbytes))
@@ -50,6 +58,12 @@ class Device(ABC):
     target: Target | None
     # What its probe covered, once it has passed.
     probed: Mapping[str, int] = {}
+    # The software under the driver, with its version.
+    driver: str = ""
+    # The float types that the probe may take from it, where another device would be refused.
+    may_withhold: tuple[str, ...] = ()
+    # Those that it took, each with the reason.
+    withheld: Mapping[str, str] = {}
     # The arithmetic that the host does for it.
     host_work: tuple[str, ...] = ()
 

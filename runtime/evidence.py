@@ -45,6 +45,18 @@ class Evidence:
     passed_over: tuple[tuple[str, str], ...] = ()
     host_work: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        coverage = self.coverage
+        parts = [self.provenance] * (self.provenance != "silicon") + [f"{self.check} check"]
+        if coverage.get("method") == "whole":
+            parts.append(f"all {coverage['words']} words compared")
+        elif coverage.get("method") == "sampled":
+            parts.append(f"{coverage['words']} words sampled")
+        if coverage.get("cited"):
+            parts[-1] += " on an earlier run"
+        parts += [f"not on {name}: {reason}" for name, reason in self.passed_over]
+        return ", ".join(parts)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "device": self.device,

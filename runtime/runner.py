@@ -6,62 +6,42 @@ background, and the compiled code takes over between two calls.
 """
 
 import contextlib
+import copy
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from samebits.ir import ops
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
-from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.errors import Error, UnavailableError, UnsupportedError
-from samebits.ir.reference.interpreter import Interpreter
+from samebits.ir.dialects.control import handed_on
+from samebits.ir.errors import BuildError, Error, UnavailableError, UnsupportedError
+from samebits.ir.names import name_values
 from samebits.passes.exact.buffers import donate
-from samebits.passes.pipeline import Pipeline, run_passes
-from samebits.runtime import costs, host, lowering
+from samebits.passes.pipeline import Pipeline
+from samebits.runtime import costs, host, lowering, placement, settings
+from samebits.runtime.checks.levels import Checked
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.devices import AUTO, open_device
-from samebits.runtime.evidence import PROBE, Evidence
-from samebits.runtime.execute import Executor
+from samebits.runtime.evidence import LEVEL, Evidence
+from samebits.runtime.interpreted import Interpreted
 from samebits.runtime.locks import Lock
-from samebits.runtime.placement import fastest
+from samebits.runtime.placement import INTERPRETER, REASONS_TO_MOVE_ON
+from samebits.runtime.probe import refuse_withheld
 from samebits.runtime.progress import WATCHER
+
+Executable = Checked | Interpreted
+Outcome = tuple[list[Buffer], Evidence]
 
 # Time on the interpreter, as a share of the time to compile. After the first, compiling starts in
 # the background. After the second, calls wait for it.
 _START_COMPILING = 0.2
 _STOP_INTERPRETING = 4.0
-# The interpreter holds several wide temporaries for each array that it works on.
-_INTERPRETER_COPIES = 16
 # One program at a time is compiled in the background. A fork waits for it, since the child would
 # inherit half-imported modules.
 _background = Lock(delays_forks=True)
-
-
-class _Interpreted:
-    """Stands in for an `Executor`, and keeps account of its time."""
-
-    def __init__(self, module: ModuleOp, largest: int):
-        self.device = open_device("interpreter")
-        self.seconds = 0.0
-        self._interpreter = Interpreter(module)
-        self._types = [array_type(arg.type) for arg in main_of(module).body.block.args]
-        self._nbytes = largest * _INTERPRETER_COPIES
-
-    def run(
-        self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
-    ) -> list[Buffer]:
-        self.device.require_memory(self._nbytes)
-        started = time.perf_counter()
-        data = [
-            buffer.read().view(array.dtype).reshape(array.shape)
-            for buffer, array in zip(arguments, self._types)
-        ]
-        results: list[Buffer] = [host.copy_of(result) for result in self._interpreter(data)]
-        self.seconds += time.perf_counter() - started
-        return results
 
 
 class Runner:
@@ -75,108 +55,154 @@ class Runner:
         donated: tuple[int, ...] = (),
         check: str | None = None,
     ):
-        self._check = check
         self._pipeline = pipeline or Pipeline()
         self._name = device
         self._donated = donated
-        run_passes(module, self._pipeline.semantic)
+        self._check = check
+        lowering.make_semantic(module, self._pipeline)
         self._module = module
         block = main_of(module).body.block
-        program = [op for op in block.ops if isinstance(op, DefinedOp)]
-        self._largest = max(
-            (op.type.nbytes for op in program if op.definition is not ops.VIEW), default=0
-        )
-        assert block.last_op is not None
-        self._result_bytes = sum(array_type(kind).nbytes for kind in block.last_op.operand_types)
+        program = costs.defined_ops(block)
+        self._largest = costs.largest_array(program)
+        self._result_bytes = sum(array_type(value.type).nbytes for value in handed_on(block))
         # A user's passes must run, and the interpreter would skip them.
+        self._may_interpret = pipeline is None
         self._patience = 0.0
-        if device == AUTO and pipeline is None:
+        if device == AUTO and pipeline is None and not settings.dump_folder():
             self._patience = costs.compile_seconds(program)
-            if sum(map(costs.interpreter_seconds, program)) >= self._patience:
+            if costs.block_seconds(block) >= self._patience:
                 self._patience = 0.0
-        self._interpreted: _Interpreted | None = None
-        self._executors: dict[str, Executor] = {}
-        # What runs arguments that are not on a card, once that is decided.
-        self._usual: Executor | _Interpreted | None = None
+        self._executables: dict[str, Executable] = {}
+        self._unable: dict[str, Error] = {}
+        # By level: what ran the last call, if it will need no check again, and its record.
+        self._usual: dict[str, tuple[Executable, Evidence]] = {}
         self._is_compiling = False
         self._lock = Lock()
 
-    def _interpreter(self) -> _Interpreted:
-        self._interpreted = self._interpreted or _Interpreted(self._module, self._largest)
-        return self._interpreted
+    def _compile(self, device: Device) -> Checked:
+        assert device.target is not None
+        started, module = time.perf_counter(), self._module.clone()
+        refuse_withheld(device, module)
+        name_values(module)
+        donate(main_of(module), self._donated)
+        program = lowering.build(lowering.lower_semantic(module, device.target, self._pipeline))
+        seconds = time.perf_counter() - started
+        return Checked(self._module, program, device, self._pipeline, self._donated, seconds)
 
-    def _executable(self, device: Device) -> Executor | _Interpreted:
+    def _executable(self, device: Device) -> Executable:
+        name = device.name
+        if name in self._executables:
+            return self._executables[name]
         if device.target is None:
-            return self._interpreter()
-        with self._lock():
-            if device.name not in self._executors:
-                module = self._module.clone()
-                donate(main_of(module), self._donated)
-                source = lowering.lower_semantic(module, device.target, self._pipeline)
-                program = lowering.build(source)
-                self._executors[device.name] = Executor(program, device, self._donated)
-            return self._executors[device.name]
-
-    def _decide(self) -> Executor | _Interpreted:
-        nbytes = self._result_bytes if self._name == AUTO else 0
-        self._usual = self._executable(fastest(self._name, nbytes, touched=self._largest))
-        return self._usual
-
-    def _decide_in_background(self) -> None:
-        # Other failures come back, to the caller, once calls start to wait for the compiler.
-        with contextlib.suppress(Error, RuntimeError), _background():
-            try:
-                if threading.main_thread().is_alive():
-                    self._decide()
-            except (UnavailableError, UnsupportedError):
-                self._usual = self._interpreter()
-
-    def _choose(self, arguments: Sequence[Buffer]) -> Executor | _Interpreted:
+            return self._executables.setdefault(name, Interpreted(self._module, device))
         if self._name == AUTO:
-            for buffer in arguments:
-                if buffer.space != host.SPACE:
-                    return self._executable(open_device(buffer.space))
-        if self._usual is not None:
-            return self._usual
-        if not self._patience:
-            return self._decide()
-        interpreter = self._interpreter()
-        if interpreter.seconds > _STOP_INTERPRETING * self._patience:
-            return self._decide()
-        if interpreter.seconds > _START_COMPILING * self._patience and not self._is_compiling:
+            device.require_memory(self._result_bytes)
+        with self._lock():
+            if name in self._unable:
+                raise copy.copy(self._unable[name])
+            if name not in self._executables:
+                try:
+                    self._executables[name] = self._compile(device)
+                except (UnsupportedError, BuildError, UnavailableError) as error:
+                    if self._name == AUTO:
+                        self._unable[name] = copy.copy(error)
+                    raise
+            return self._executables[name]
+
+    def _candidates(self) -> list[str]:
+        names = placement.candidates(max(self._largest, self._result_bytes))
+        return names if self._may_interpret else names[:-1]
+
+    def _compile_in_background(self) -> None:
+        # Failures come back, to the caller, once calls start to wait for the compiler.
+        with contextlib.suppress(Error, RuntimeError), _background():
+            if threading.main_thread().is_alive():
+                placement.first_that_works(self._candidates(), self._executable)
+                self._patience = 0.0
+
+    def _is_patient(self) -> bool:
+        """Whether this call goes to the interpreter, only to save the wait for the compiler."""
+        interpreted = self._executables.get(INTERPRETER)
+        seconds = interpreted.seconds if isinstance(interpreted, Interpreted) else 0.0
+        if not self._patience or seconds > _STOP_INTERPRETING * self._patience:
+            return False
+        if seconds > _START_COMPILING * self._patience and not self._is_compiling:
             self._is_compiling = True
             # No thread can start while Python is exiting.
             with contextlib.suppress(RuntimeError):
-                threading.Thread(target=self._decide_in_background).start()
-        return interpreter
+                threading.Thread(target=self._compile_in_background).start()
+        return True
 
     def run(
         self, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None = None
-    ) -> tuple[list[Buffer], Evidence]:
+    ) -> Outcome:
         """
         The results, and the record of their making.
 
         The donated arguments are intact until `overwriting` is called.
         """
-        executable = self._usual or self._choose(arguments)
-        device = executable.device
-        for buffer in arguments:
-            if buffer.space != device.space or self._donated:
-                executable = self._choose(arguments)
-                device = executable.device
-                arguments = self._send(arguments, device)
-                break
-        evidence = Evidence(device.name, device.provenance, PROBE, {})
-        if (watcher := WATCHER.get()) is None:
-            return executable.run(arguments, overwriting), evidence
-        started = time.perf_counter()
-        results = executable.run(arguments, overwriting)
-        device.synchronize()
-        watcher.running += time.perf_counter() - started
-        return results, evidence
+        level = self._check or LEVEL.get()
+        if (usual := self._usual.get(level)) and WATCHER.get() is None:
+            executable, evidence = usual
+            space = executable.device.space
+            for buffer in arguments:
+                if buffer.space != space:
+                    break
+            else:
+                try:
+                    return executable.run_unchecked(arguments), evidence
+                except REASONS_TO_MOVE_ON:
+                    if self._name != AUTO:
+                        raise
+                    self._usual = {}
+        if self._name == AUTO:
+            return self._place(level, arguments, overwriting)
+        outcome = self._run_on(device := open_device(self._name), level, arguments, overwriting)
+        self._remember(device.name, level, ())
+        return outcome
 
-    def _send(self, arguments: Sequence[Buffer], device: Device) -> list[Buffer]:
+    def _run_on(
+        self,
+        device: Device,
+        level: str,
+        arguments: Sequence[Buffer],
+        overwriting: Callable[[], None] | None,
+    ) -> Outcome:
+        executable = self._executable(device)
         received = [device.receive(buffer) for buffer in arguments]
         for number in self._donated:
             arguments[number].copies = received[number].copies = None
-        return received
+        return executable.run(level, received, overwriting)
+
+    def _remember(self, name: str, level: str, passed_over: tuple[tuple[str, str], ...]) -> None:
+        executable = self._executables[name]
+        if not self._donated and (evidence := executable.settled.get(level)):
+            evidence = replace(evidence, passed_over=passed_over) if passed_over else evidence
+            self._usual[level] = executable, evidence
+
+    def _place(
+        self, level: str, arguments: Sequence[Buffer], overwriting: Callable[[], None] | None
+    ) -> Outcome:
+        """Work stays on a card that has one of its arguments."""
+        cards = [buffer.space for buffer in arguments if buffer.space != host.SPACE][:1]
+        is_patient = not cards and self._is_patient()
+        overwritten: list[bool] = []
+
+        def note_overwriting() -> None:
+            overwritten.append(True)
+            if overwriting:
+                overwriting()
+
+        def attempt(device: Device) -> Outcome:
+            try:
+                return self._run_on(device, level, arguments, note_overwriting)
+            except REASONS_TO_MOVE_ON as error:
+                if overwritten:
+                    raise placement.Stay(error) from None
+                raise
+
+        names = [*cards, *[INTERPRETER] * is_patient, *self._candidates()]
+        (results, evidence), passed_over = placement.first_that_works(names, attempt)
+        if not is_patient:
+            self._remember(evidence.device, level, passed_over)
+        return results, replace(evidence, passed_over=passed_over) if passed_over else evidence

@@ -9,6 +9,7 @@ from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import lower, sample, simulate
 from samebits.frontend.circuit.state import State
 from samebits.frontend.compile import compile, default_pipeline
+from samebits.frontend.composite import composite
 from samebits.frontend.control import *
 from samebits.frontend.mlir import *
 from samebits.frontend.numpy import inspection as _inspection
@@ -29,6 +30,8 @@ from samebits.frontend.numpy.reductions import *
 from samebits.frontend.numpy.sets import *
 from samebits.frontend.numpy.sorting import *
 from samebits.frontend.numpy.transcendental import *
+from samebits.frontend.transforms.api import *
+from samebits.frontend.verify import Report, verify
 from samebits.ir import types as _types
 from samebits.ir.errors import (
     BoundsError,
@@ -44,8 +47,9 @@ from samebits.ir.errors import (
     UnavailableError,
     UnsupportedError,
 )
-from samebits.runtime.devices import devices
+from samebits.runtime.devices import devices, register_device
 from samebits.runtime.evidence import Evidence, checking
+from samebits.runtime.plugins import DevicePlugin
 
 __version__ = "0.1.0"
 __array_api_version__ = _inspection.API_VERSIONS[-1]

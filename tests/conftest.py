@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import samebits as sb
 # One cache for all workers and all runs, so that each kernel is compiled once.
 os.environ["SAMEBITS_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "samebits")
 os.environ.pop("SAMEBITS_DEVICE", None)
+# IR is many small objects, and looking for cycles among them every 700 takes a tenth of the time.
+gc.set_threshold(50_000)
 pytest.register_assert_rewrite("tests.helpers")
 
 COMPILED = ["cpu", "cuda:emulated", "cuda"]
@@ -40,3 +43,9 @@ def format(request):
 def on_interpreter(monkeypatch):
     """Work that names no device compiles nothing."""
     monkeypatch.setenv("SAMEBITS_DEVICE", "interpreter")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def probed_first():
+    """Some tests break a backend on purpose, which its probe would notice."""
+    sb.devices()

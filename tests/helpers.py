@@ -105,3 +105,9 @@ def python(*args, stdin=None, **environment):
         cwd=Path(__file__).parent.parent,
         env=os.environ | {name: str(value) for name, value in environment.items()},
     )
+
+
+def samebits(*args, stdin=None, **environment):
+    done = python("-m", "samebits", *args, stdin=stdin, **environment)
+    assert "Traceback" not in done.stderr
+    return done

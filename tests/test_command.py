@@ -11,15 +11,9 @@ import pytest
 
 import samebits as sb
 from samebits.ir.text import from_text
-from tests.helpers import QASM2, VECTORS, python
+from tests.helpers import QASM2, VECTORS, python, samebits
 
 BELL = VECTORS["circuits"][0]
-
-
-def samebits(*args, stdin=None, **environment):
-    done = python("-m", "samebits", *args, stdin=stdin, **environment)
-    assert "Traceback" not in done.stderr
-    return done
 
 
 def test_the_example_shows_its_digest_and_a_chart():
@@ -35,7 +29,7 @@ def test_json_shots_and_save(tmp_path):
     done = samebits("run", "-", *options, "--save", tmp_path / "a", "--json", stdin=BELL["qasm"])
     report = json.loads(done.stdout)
     assert report.pop("seconds") > 0
-    assert report.pop("check") in ("probe", "spot") and isinstance(report.pop("coverage"), dict)
+    assert report.pop("check") == "spot" and report.pop("coverage")["method"] == "whole"
     assert report == {
         **{"qubits": 2, "gates": 2, "format": "c64", "digest": BELL["c64"]["digest"]},
         **{"device": "cuda:emulated", "provenance": "emulated"},

@@ -19,7 +19,7 @@ from samebits.frontend.numpy import views
 from samebits.ir import ops
 from samebits.ir.reference import arrays
 from samebits.ir.types import ArrayType
-from samebits.runtime import runner
+from samebits.runtime import placement, runner
 from samebits.runtime.device import Buffer
 from samebits.runtime.execute import Executor
 from tests.helpers import assert_same_bits, python
@@ -152,9 +152,9 @@ def test_only_what_is_needed_comes_from_a_card():
 
 
 def test_auto_leaves_work_on_the_card_that_has_its_arguments(monkeypatch):
-    opened, original = [], runner.open_device
+    opened, original = [], placement.open_device
     monkeypatch.setattr(
-        runner, "open_device", lambda name: opened.append(name) or original("interpreter")
+        placement, "_opened_or_why_not", lambda name: opened.append(name) or original("interpreter")
     )
     x = sb.Array(Node(ArrayType((2,), sb.float64), None, CardBuffer(np.ones(2))))
     assert (x + x).tolist() == [2, 2] and opened[0] == "cuda"

@@ -1,10 +1,16 @@
 // Enough of CUDA to run our kernels on the host. The threads of a block are fibers, which take
 // turns: each runs up to its next barrier or shuffle.
-#include <csetjmp>
-#include <cmath>
-#include <cstring>
+#include <setjmp.h>
 #include <ucontext.h>
 #include <utility>
+
+// Reading <cmath> would take longer than compiling most kernels.
+#define fabsf __builtin_fabsf
+#define fabs __builtin_fabs
+#define floorf __builtin_floorf
+#define floor __builtin_floor
+#define rintf __builtin_rintf
+#define rint __builtin_rint
 
 #define __global__
 #define __device__
@@ -18,7 +24,7 @@ __align__(16) unsigned char shared_memory[1 << 18];
 
 template <class To, class From> static inline To bit_cast(From from) {
   To to;
-  std::memcpy(&to, &from, sizeof to);
+  __builtin_memcpy(&to, &from, sizeof to);
   return to;
 }
 #define __float_as_int bit_cast<int, float>
@@ -48,13 +54,13 @@ constexpr unsigned MOST_THREADS = 1024, STACK_BYTES = 1 << 17;
 
 // Fibers start through ucontext, and then switch through setjmp, which makes no system call.
 static struct Fiber {
-  std::jmp_buf resume;
+  jmp_buf resume;
   bool started, waiting;
   unsigned shuffles;
   unsigned long long offered[2];
 } fibers[MOST_THREADS];
 static char stacks[MOST_THREADS][STACK_BYTES];
-static std::jmp_buf scheduler;
+static jmp_buf scheduler;
 static void (*run_thread)(void**);
 static void** arguments;
 
@@ -110,9 +116,9 @@ static inline void __syncthreads() { shim::pause(true); }
 // Offers alternate between two slots, as a thread may run one shuffle ahead of its partner.
 template <class T> static T __shfl_xor_sync(unsigned, T value, int distance) {
   unsigned thread = threadIdx.x, slot = shim::fibers[thread].shuffles++ % 2;
-  std::memcpy(&shim::fibers[thread].offered[slot], &value, sizeof value);
+  __builtin_memcpy(&shim::fibers[thread].offered[slot], &value, sizeof value);
   shim::pause(true);
-  std::memcpy(&value, &shim::fibers[thread ^ distance].offered[slot], sizeof value);
+  __builtin_memcpy(&value, &shim::fibers[thread ^ distance].offered[slot], sizeof value);
   return value;
 }
 

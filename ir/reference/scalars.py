@@ -19,12 +19,19 @@ from samebits.ir.types import (
     width,
 )
 
+# The temporaries of this many elements stay in the processor's cache.
+_FMA_PIECE = 8192
+
 
 def fma(a: Data, b: Data, c: Data) -> Data:
     """a*b + c, rounded once. Going through a wider float alone would round twice."""
     shape = np.broadcast(a, b, c).shape
     a, b, c = (x.reshape(-1) for x in np.broadcast_arrays(a, b, c))
-    return (_fma32(a, b, c) if a.dtype == F32 else _fma64(a, b, c)).reshape(shape)
+    exact = _fma32 if a.dtype == F32 else _fma64
+    if a.size <= _FMA_PIECE:
+        return exact(a, b, c).reshape(shape)
+    pieces = (slice(start, start + _FMA_PIECE) for start in range(0, a.size, _FMA_PIECE))
+    return np.concatenate([exact(a[piece], b[piece], c[piece]) for piece in pieces]).reshape(shape)
 
 
 def _sum_and_error(a: Data, b: Data) -> tuple[Data, Data]:
@@ -37,17 +44,20 @@ def _sum_rounded_to_odd(a: Data, b: Data) -> Data:
     """An inexact sum gets an odd last bit, so that it cannot pass for a tie when rounded again."""
     total, error = _sum_and_error(a, b)
     move = (error != 0) & np.isfinite(total) & (total.view(I64) & 1 == 0)
-    return np.where(move, np.nextafter(total, np.copysign(np.inf, error)), total)
+    # The next float away from zero has the next bit pattern.
+    step = move * (1 | (total.view(I64) ^ error.view(I64)) >> 63)
+    return np.asarray(total.view(I64) + step).view(F64)
 
 
 def _fma32(a: Data, b: Data, c: Data) -> Data:
     product = a.astype(F64) * b
     total: Data = product + c
-    # Only a float64 whose low bits are all zero can be a tie between two float32.
-    doubtful = np.flatnonzero(total.view(I64) & (1 << 28) - 1 == 0)
+    result = total.astype(F32)
+    # A tie between two float32 is no float32 itself, and its low bits are all zero.
+    doubtful = np.flatnonzero((total.view(I64) & (1 << 28) - 1 == 0) & (result != total))
     if doubtful.size:
-        total[doubtful] = _sum_rounded_to_odd(product[doubtful], c[doubtful].astype(F64))
-    return total.astype(F32)
+        result[doubtful] = _sum_rounded_to_odd(product[doubtful], c[doubtful].astype(F64))
+    return result
 
 
 def _halves(x: Data) -> tuple[Data, Data]:

@@ -18,10 +18,11 @@ from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.dialects.control import blocks_within
 from samebits.ir.kernel_builder import BodyBuilder, index_type, zeros
+from samebits.ir.names import REDUCED, name_part
 from samebits.ir.types import BOOL, FLOATS, ArrayType, DType, Shape, spell
 from samebits.ir.value import Value, call, where
 from samebits.passes.exact.bodies import Elements, Parts, underlying
-from samebits.passes.exact.grouping import Group, group_ops
+from samebits.passes.exact.grouping import Group, group_ops, is_alias
 from samebits.passes.exact.indexing import Counter, Index, Split, flat_index
 from samebits.passes.hints import Hints
 
@@ -246,6 +247,7 @@ def _reduce(group: Group, hints: Hints) -> list[SSAValue]:
     root, source, stored = group.root, group.root.args[0], None
     shape, axis = group.domain.shape, root.param("axis")
     outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    block = 1
     while True:
         level = _Reduction(root.param("fn"), outer, length, inner, source, group)
         wide = inner == 1 and length >= _SHORTEST_ROW
@@ -254,6 +256,8 @@ def _reduce(group: Group, hints: Hints) -> list[SSAValue]:
         totals = array_type(source.type)
         if totals.size == outer * inner:
             return [source, *stored]
+        block *= hints.reduce_block if wide else _LOOP_BLOCK
+        name_part(source, root.result, REDUCED, block, shape[axis])
         length, group = totals.shape[1], Group(root, group.position, totals)
 
 
@@ -268,6 +272,11 @@ def _fuse(block: Block, hints: Hints) -> None:
         else:
             replacements.update(zip(group.stored, _map(group)))
 
+    for op in reversed(originals):
+        if is_alias(op):
+            op.args[0].name_hint = op.args[0].name_hint or op.result.name_hint
+    for old, stored in replacements.items():
+        stored.name_hint = old.name_hint
     for op in originals:
         if op.type.size == 0:
             replacements[op.result] = zeros(IRBuilder.ahead_of(op), op.type).handle

@@ -6,7 +6,8 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from samebits.codegen.cuda import nvrtc
 from samebits.codegen.program import Launch, Target
 from samebits.ir.errors import DeviceError, TooLargeError, UnavailableError
-from samebits.ir.types import U8, Data
+from samebits.ir.types import I64, U8, Data
 from samebits.runtime.device import Buffer, Device, Kernel
 from samebits.runtime.machine import describe_bytes
 from samebits.runtime.pool import Pool, capacity_for
@@ -75,6 +76,12 @@ class CudaBuffer(Buffer):
         data.flags.writeable = False
         return data
 
+    def take(self, index: Data, width: int) -> Data:
+        device, count = self.device, len(index)
+        buffers = (self, device.upload(index.astype(I64)), device.allocate(count * width))
+        device.take(Launch("", "", (0, 1, 2), (count, width), -(-count // 256), 256), buffers)
+        return buffers[2].read()
+
 
 class _Module:
     """Unloads itself once no kernel refers to it."""
@@ -131,6 +138,14 @@ class CudaDevice(Device):
         flags = _api().CUevent_flags
         sleeping = flags.CU_EVENT_BLOCKING_SYNC.value | flags.CU_EVENT_DISABLE_TIMING.value
         self._event = self.call("cuEventCreate", sleeping)
+
+    @cached_property
+    def take(self) -> Kernel:
+        from samebits.runtime.lowering import build_unit
+
+        assert self.target is not None
+        text = Path(__file__).with_name("cuda_take.cu").read_text()
+        return self.load(build_unit(text, self.target), ["take"])["take"]
 
     def call(self, name: str, *args: Any) -> Any:
         if os.getpid() != self._process:

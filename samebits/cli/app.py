@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import samebits
-from samebits.cli import compiler, machine, run
+from samebits.cli import compiler, machine, run, verify
 from samebits.ir import errors
 
 # 1: a check failed or a result left its range. 2: bad input. 3: the device cannot do it.
@@ -31,7 +31,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run.run, compiler.emit, compiler.opt, machine.devices, machine.cache):
+for command in (
+    run.run,
+    verify.verify,
+    compiler.emit,
+    compiler.opt,
+    machine.devices,
+    machine.cache,
+):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""Compares what a device computes with the interpreter, and explains a difference."""

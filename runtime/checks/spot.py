@@ -1,0 +1,252 @@
+"""
+Watches one run of a large program, and checks slices of what each kernel writes.
+
+A slice's expected words come from the semantic ops, and from the real contents of the buffers that
+the kernel reads. They are computed before anything overwrites those.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from samebits.codegen.control_steps import Clear, Control, Region, walk
+from samebits.codegen.program import Launch, Schedule, Step
+from samebits.codegen.sweep_steps import Sweeps
+from samebits.ir.builder import main_of
+from samebits.ir.dialects.attributes import array_type
+from samebits.ir.dialects.circuit import ApplyOp, BasisOp
+from samebits.ir.dialects.control import ControlOp, ScanOp, handed_on
+from samebits.ir.errors import Error
+from samebits.ir.names import name_values
+from samebits.ir.types import Data
+from samebits.runtime.checks.budget import Budget
+from samebits.runtime.checks.cases import Difference, Found
+from samebits.runtime.checks.circuits import CircuitCheck
+from samebits.runtime.checks.parts import split_reductions
+from samebits.runtime.checks.slices import Reader, Slicer, TooCostly
+from samebits.runtime.checks.words import Words, first_difference, read_words
+from samebits.runtime.device import Buffer, Device
+from samebits.runtime.sweeps import SweepRunner
+
+# The lengths of slice to try, until one is cheap enough.
+_LENGTHS = (1024, 64, 4, 1)
+# An element this near the start is cheap even in a long scan.
+_EARLY = 4096
+
+
+@dataclass(eq=False)
+class _Claim:
+    """That `buffer` holds `value` after a step."""
+
+    value: SSAValue
+    buffer: int
+    kernel: str
+    is_tried: bool = False
+    expected: Words | None = None
+    inputs: dict[SSAValue, Words] | None = None
+
+
+def _positions(size: int, length: int, random: np.random.Generator) -> Data:
+    """A run, which has every lane of a vector; the end, where loops have tails; and strays."""
+    if size <= length:
+        return np.arange(size)
+    start = int(random.integers(size - length // 2))
+    parts = (start + np.arange(length // 2), size - 1 - np.arange(length // 4))
+    return np.unique(np.concatenate([*parts, random.integers(size, size=-(-length // 4))]))
+
+
+class Spot:
+    """An `Inspector` for one run. It takes over `module`."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        schedule: Schedule,
+        arguments: Sequence[Buffer],
+        device: Device,
+        budget: Budget,
+        has_other_passes: bool,
+    ):
+        self._device, self._budget, self._has_other_passes = device, budget, has_other_passes
+        self._specs = schedule.buffers
+        self._named = name_values(module)
+        regions = [Region(schedule.steps, (), schedule.held)]
+        regions += [
+            r for step in walk(schedule.steps) if isinstance(step, Control) for r in step.regions
+        ]
+        split_reductions(self._named, (held.name or "" for r in regions for held in r.held))
+        block = main_of(module).body.block
+        self._known: dict[SSAValue, Buffer] = {}
+        self._holds: dict[Buffer, list[SSAValue]] = defaultdict(list)
+        for argument, buffer in zip(block.args, arguments):
+            self._hold(argument, buffer)
+        self._ends_of_trips = {id(r.steps[-1]): list(walk(r.steps)) for r in regions if r.steps}
+        self._writes: dict[int, list[int]] = defaultdict(list)
+        self._claims: dict[int, list[_Claim]] = defaultdict(list)
+        self._readers: dict[SSAValue, list[_Claim]] = defaultdict(list)
+        self._stored = set(self._known)
+        self._waiting = 0
+        self._kernels: set[str] = set()
+        self._circuit: CircuitCheck | None = None
+        self._add(regions[0], list(zip(schedule.results, handed_on(block))))
+        budget.covered.update(arrays=self._waiting)
+
+    def _add(self, region: Region, results: Sequence[tuple[int, SSAValue]] = ()) -> None:
+        """A result's buffer must hold the semantic result, whatever name the passes left on it."""
+        steps, held = region.steps, region.held
+        last_writes = {one.buffer: one for one in held}
+        values: dict[int, dict[SSAValue, int]] = defaultdict(dict)
+        for one in held:
+            if not isinstance(steps[one.step], Control):
+                self._writes[id(steps[one.step])].append(one.buffer)
+            if one.name in self._named and not isinstance(self._named[one.name], BlockArgument):
+                values[one.step].setdefault(self._named[one.name], one.buffer)
+        for buffer, value in results:
+            if buffer in last_writes:
+                values[last_writes[buffer].step][value] = buffer
+        for number, step in enumerate(steps):
+            kernel = step.entry if isinstance(step, Launch) else ""
+            claims = [
+                _Claim(value, buffer, kernel)
+                for value, buffer in values[number].items()
+                if 0 < array_type(value.type).nbytes == self._specs[buffer].nbytes
+                and not isinstance(value.owner, BasisOp)
+            ]
+            for claim in claims:
+                claim.is_tried = isinstance(step, Sweeps) and isinstance(claim.value.owner, ApplyOp)
+                if not claim.is_tried:
+                    self._waiting += 1
+                    self._note_inputs(claim)
+            for inner in step.regions if isinstance(step, Control) else ():
+                self._add(inner)
+            self._claims[id(step)] = claims
+            self._stored.update(claim.value for claim in claims)
+
+    def _note_inputs(self, claim: _Claim) -> None:
+        waiting, seen = [claim.value], {claim.value}
+        while waiting:
+            if (value := waiting.pop()) in self._stored:
+                self._readers[value].append(claim)
+            elif isinstance(value.owner, Operation):
+                sources = set(value.owner.operands) - seen
+                seen |= sources
+                waiting += sources
+
+    def _compute(
+        self, value: SSAValue, index: Data | None, seconds: float
+    ) -> tuple[Data, Slicer] | None:
+        slicer = _Readers(self._known, seconds).slicer
+        try:
+            return slicer.at(value, index), slicer
+        except (TooCostly, Error):
+            return None
+        finally:
+            self._budget.spent += slicer.spent
+
+    def _expect(self, claim: _Claim) -> None:
+        """A kernel that has not been checked yet may take all the time that is left."""
+        if claim.is_tried:
+            return
+        budget, type = self._budget, array_type(claim.value.type)
+        share = budget.left / max(self._waiting / 2, 1.5)
+        claim.is_tried, self._waiting = True, self._waiting - 1
+        attempts = [(type.size, length, share / 2) for length in _LENGTHS]
+        if claim.kernel not in self._kernels:
+            attempts[-1:] = [(type.size, 4, budget.left), (min(type.size, _EARLY), 1, budget.left)]
+        for size, length, seconds in attempts:
+            index = _positions(size, length, budget.random)
+            if outcome := self._compute(claim.value, index, min(seconds, budget.left)):
+                claim.expected = Words(type, index, outcome[0])
+                claim.inputs = outcome[1].seen(only_read=True)
+                self._kernels.add(claim.kernel)
+                return
+
+    def _whole(self, value: SSAValue) -> Data | None:
+        outcome = self._compute(value, None, self._budget.left)
+        return outcome[0] if outcome else None
+
+    def before(self, step: Step, buffers: Sequence[Buffer]) -> SweepRunner | None:
+        claims = self._claims.get(id(step), ())
+        written = [step.buffer] if isinstance(step, Clear) else self._writes.get(id(step), ())
+        dying = [value for number in written for value in self._holds.pop(buffers[number], ())]
+        if not claims and not dying:
+            return None
+        runner = None
+        with self._budget.checking():
+            for claim in (*claims, *(claim for value in dying for claim in self._readers[value])):
+                self._expect(claim)
+            if isinstance(step, Sweeps) and claims:
+                applied = (c.value.owner for c in claims if isinstance(c.value.owner, ApplyOp))
+                self._circuit = CircuitCheck(step, next(applied, None), self._device, self._budget)
+                runner = self._circuit.start(
+                    buffers, self._known, self._whole, self._has_other_passes
+                )
+        for value in dying:
+            self._known.pop(value, None)
+        return runner
+
+    def _compare(self, claim: _Claim, buffer: Buffer) -> None:
+        if (expected := claim.expected) is not None and claim.inputs is not None:
+            actual = read_words(buffer, expected.type, expected.index)
+            if (at := first_difference(expected.data, actual)) is not None:
+                seen = ([expected.position(at)], expected.data[at], actual[at])
+                raise Found(Difference(claim.value, *seen, claim.inputs))
+            self._budget.covered.update(words=len(actual), arrays_checked=1)
+
+    def _hold(self, value: SSAValue, buffer: Buffer) -> None:
+        self._known[value] = buffer
+        self._holds[buffer].append(value)
+
+    def after(self, step: Step, buffers: Sequence[Buffer]) -> None:
+        if claims := self._claims.pop(id(step), None):
+            with self._budget.checking():
+                if self._circuit is not None:
+                    self._circuit.finish(buffers)
+                    self._circuit = None
+                for claim in claims:
+                    self._compare(claim, buffers[claim.buffer])
+                    self._hold(claim.value, buffers[claim.buffer])
+        # A body's arguments are known on its first trip only.
+        for skipped in self._ends_of_trips.pop(id(step), ()):
+            for claim in self._claims.pop(id(skipped), ()):
+                claim.is_tried = True
+
+
+def _first_trip(argument: BlockArgument) -> tuple[SSAValue, int] | None:
+    """The operand that a body's argument starts as, and the offset of its row in that."""
+    op = argument.block.parent_op()
+    if not isinstance(op, ControlOp):
+        return None
+    operand, size = op.operands[op.steering + argument.index], array_type(argument.type).size
+    is_last_row = isinstance(op, ScanOp) and op.param("reverse")
+    return operand, array_type(operand.type).size - size if is_last_row else 0
+
+
+class _Readers(dict[SSAValue, Reader]):
+    """Reads the values that buffers hold at this moment."""
+
+    def __init__(self, known: dict[SSAValue, Buffer], seconds: float):
+        self._known = known
+        self.slicer = Slicer(self, seconds)
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._known or isinstance(value, BlockArgument)
+
+    def __missing__(self, value: SSAValue) -> Reader:
+        type = array_type(value.type)
+        if value in self._known:
+            return partial(read_words, self._known[value], type)
+        assert isinstance(value, BlockArgument)
+        if (first := _first_trip(value)) is None:
+            raise TooCostly
+        operand, offset = first
+        return lambda index: self.slicer.at(
+            operand, offset + (np.arange(type.size) if index is None else index)
+        )
