@@ -61,8 +61,8 @@ def _view(op: DefinedOp, index: Data) -> Rule:
     params, source = op.params, array_type(op.args[0].type)
     if not ops.is_reshape(source, **params):
         yield 3 * _GATHERED * len(index)
-        point = np.unravel_index(index, params["shape"])
-        index = np.array(params["strides"]) @ np.stack(point) + params["offset"]
+        point = np.unravel_index(index, (1, *params["shape"]))
+        index = np.array((0, *params["strides"])) @ np.stack(point) + params["offset"]
     result: Data = yield op.args[0], index
     return result
 
