@@ -11,6 +11,7 @@ import importlib
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ def _outline(value: Any, raw: bytearray) -> Any:
     raise TypeError(f"a {name} is not plain data")
 
 
+@cache
 def _record_class(name: str) -> Any:
     match = _RECORD.fullmatch(name)
     kind = getattr(importlib.import_module(match[1]), match[2], None) if match else None
@@ -82,6 +84,12 @@ def _record_class(name: str) -> Any:
     if kind is None or _field_names(kind) is None or f"{kind.__module__}:{kind.__name__}" != name:
         raise ValueError(f"{name} is not a kind of record")
     return kind
+
+
+def _slice(raw: memoryview, start: int, stop: int) -> memoryview:
+    if not 0 <= start <= stop <= len(raw):
+        raise ValueError("it is cut short")
+    return raw[start:stop]
 
 
 def _value(outline: Any, raw: memoryview) -> Any:
@@ -93,15 +101,13 @@ def _value(outline: Any, raw: memoryview) -> Any:
     if kind == "float":
         return float.fromhex(body)
     if kind == "bytes":
-        start, stop = body
-        if not 0 <= start <= stop <= len(raw):
-            raise ValueError("it is cut short")
-        return bytes(raw[start:stop])
+        return bytes(_slice(raw, *body))
     if kind == "dtype":
         return _read_dtype(body)
     if kind == "array":
-        dtype, shape, data = _value(body, raw)
-        array: Data = np.frombuffer(data, U8).view(dtype).reshape(shape)
+        dtype, shape, data = body
+        flat = np.frombuffer(_slice(raw, *data["bytes"]), U8)
+        array: Data = flat.view(_read_dtype(dtype["dtype"])).reshape(shape)
         return array
     if kind in ("list", "mapping"):
         return (list if kind == "list" else dict)(_value(body, raw))
@@ -122,7 +128,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    """Arrays come back read-only. A record may lack the fields that have defaults."""
+    """Arrays are read-only views of `data`. A record may lack the fields that have defaults."""
     if not (header := _HEADER.match(data)):
         raise TraceError("these bytes are not samebits data")
     if int(header[1]) != VERSION:

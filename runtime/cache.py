@@ -37,11 +37,11 @@ def _seal(key: str, binary: bytes) -> bytes:
 
 def _read(path: Path) -> bytes | None:
     try:
-        entry = path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            seal, binary = file.read(len(_HEADER) + blake3.digest_size), file.readall()
     except OSError:
         return None
-    binary = entry[len(_HEADER) + blake3.digest_size :]
-    return binary if entry.startswith(_seal(path.stem, binary)) else None
+    return binary if seal == _seal(path.stem, binary) else None
 
 
 def _write(path: Path, binary: bytes) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from blake3 import blake3
@@ -12,7 +12,7 @@ from samebits.ir.errors import MismatchError, OutOfRangeError, TraceError, Unsup
 from samebits.ir.types import Data
 from samebits.runtime.device import Device
 from samebits.runtime.devices import device_name
-from samebits.runtime.documents import Document, canonical_json
+from samebits.runtime.documents import Document, digest_of_fields, signing_key
 
 if TYPE_CHECKING:
     from samebits.codegen.program import Source
@@ -37,10 +37,6 @@ def _digest(data: Data) -> str:
     return blake3(data.tobytes()).hexdigest()
 
 
-def _digest_of_fields(fields: Mapping[str, Any]) -> str:
-    return blake3(canonical_json(fields)).hexdigest()
-
-
 def _device(name: str | None) -> Device:
     from samebits.runtime.placement import fastest
 
@@ -50,7 +46,7 @@ def _device(name: str | None) -> Device:
 def _run(cases: Iterable[Case], source: Source, device: Device) -> Iterator[Outcome]:
     from samebits.runtime.trials import build_trial, difference, run_trial
 
-    trial, code = build_trial([*cases], source), _digest_of_fields(source.units)
+    trial, code = build_trial([*cases], source), digest_of_fields(source.units)
     try:
         results = run_trial(trial, device)
     except OutOfRangeError as error:
@@ -139,7 +135,7 @@ class Certificate(Document):
         for name, digest in self["cases"].items():
             if digest != expected[name]:
                 raise MismatchError(f"{name} has the digest {digest}, not {expected[name]}")
-        if self["outputs"] != _digest_of_fields(self["cases"]):
+        if self["outputs"] != digest_of_fields(self["cases"]):
             raise MismatchError("the certificate's outputs are not the digest of its cases")
 
 
@@ -184,12 +180,7 @@ def certify(
     """
     from samebits.runtime.corpus import VERSION
 
-    signer = None
-    if key is not None:
-        from samebits.runtime.signing import private_key
-
-        signer = private_key(key)
-    opened = _device(device)
+    signer, opened = signing_key(key), _device(device)
     found = [*outcomes(opened.name, pipeline)]
     digests = {one.case: one.digest for one in found if one.digest}
     code = {one.case: one.code for one in found if one.code}
@@ -198,8 +189,8 @@ def certify(
         **_identity(opened),
         "corpus": VERSION,
         "pipeline": passes,
-        "code": _digest_of_fields(code) if code else None,
-        "outputs": _digest_of_fields(digests),
+        "code": digest_of_fields(code) if code else None,
+        "outputs": digest_of_fields(digests),
         "cases": digests,
         "failed": {one.case: one.failure for one in found if one.failure},
         "refused": {one.case: one.refusal for one in found if one.refusal is not None},

@@ -7,6 +7,7 @@ way in which they are made holds for every version, so that a changed `version` 
 
 from __future__ import annotations
 
+import importlib
 import numbers
 import os
 from collections.abc import Iterator, Mapping
@@ -47,8 +48,21 @@ def canonical_json(fields: Mapping[str, Any], *without: str) -> bytes:
     return json.dumps(kept, sort_keys=True, separators=(",", ":")).encode()
 
 
+def digest_of_fields(fields: Mapping[str, Any], *without: str) -> str:
+    return blake3(canonical_json(fields, *without)).hexdigest()
+
+
+def signing_key(key: object) -> Any:
+    """Reads a private key, if one is given. Do so before the work, to find a bad one early."""
+    if key is None:
+        return None
+    from samebits.runtime.signing import private_key
+
+    return private_key(key)
+
+
 def _checksum(fields: Mapping[str, Any]) -> str:
-    return blake3(canonical_json(fields, "checksum", "signature")).hexdigest()
+    return digest_of_fields(fields, "checksum", "signature")
 
 
 def _signed_bytes(fields: Mapping[str, Any]) -> bytes:
@@ -105,16 +119,13 @@ class Document(Mapping[str, Any]):
 
     @classmethod
     def _issue(cls, body: Mapping[str, Any], key: Any) -> Self:
-        from importlib import import_module
+        """`key` is a result of `signing_key`."""
 
-        release = import_module("samebits").__version__
+        release = importlib.import_module("samebits").__version__
         head = {"kind": f"samebits {cls.NOUN}", "version": cls.VERSION, "numerics": NUMERICS}
         fields = plain({**head, "release": release, **body})
         if key is not None:
-            from samebits.runtime import signing
-
-            key = signing.private_key(key)
-            fields["signer"] = signing.public_key(key.public_key())
+            fields["signer"] = key.public_key().public_bytes_raw().hex()
         fields["checksum"] = _checksum(fields)
         if key is not None:
             fields["signature"] = key.sign(_signed_bytes(fields)).hex()
@@ -150,7 +161,8 @@ class Document(Mapping[str, Any]):
         """Raises MismatchError if it has been changed, and TraceError if it is something else."""
         try:
             fields, repeated = _parse(data)
-            canonical_json({"depth": [[fields]]})
+            # Writing has a lower limit on nesting than reading has.
+            canonical_json({"": [[[[fields]]]]})
         except (ValueError, TypeError, RecursionError) as error:
             raise TraceError(f"{name} is not a {cls.NOUN}, as it is not JSON: {error}") from None
         is_named = isinstance(fields, dict) and fields.get("kind") == f"samebits {cls.NOUN}"

@@ -1,5 +1,6 @@
 """Digests of the code that is running, for cache keys that no edit can leave stale."""
 
+import importlib
 import os
 import sys
 import time
@@ -28,13 +29,14 @@ def _files(path: str) -> Iterator[str]:
 @cache
 def source_digest(package: str) -> str | None:
     """
-    Covers every file of an imported package.
+    Covers every file of a package.
 
     None if one was written after samebits was imported, or if it is no package: the other files of
     a loose script could be anywhere.
     """
-    roots, hasher = [*getattr(sys.modules.get(package), "__path__", ())], blake3()
+    hasher = blake3()
     try:
+        roots = [*getattr(importlib.import_module(package), "__path__", ())]
         for root in roots:
             for path in _files(root):
                 with open(path, "rb", buffering=0) as file:
@@ -42,7 +44,7 @@ def source_digest(package: str) -> str | None:
                     if os.fstat(file.fileno()).st_mtime > _IMPORTED_AT:
                         return None
                 hasher.update(os.fsencode(f"{path[len(root) :]} {len(content)} ")).update(content)
-    except OSError:
+    except (ImportError, OSError):
         return None
     return hasher.hexdigest() if roots else None
 

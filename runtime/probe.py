@@ -8,7 +8,6 @@ pass. The verdict never is: a driver, a card or a floating-point mode can change
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xdsl
@@ -21,7 +20,7 @@ from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.errors import BuildError, DeviceError, MismatchError, UnsupportedError
 from samebits.ir.types import COMPLEX, F32, HALVES, DType, part_of
 from samebits.passes.pipeline import Pipeline
-from samebits.runtime import cache, probe_cases
+from samebits.runtime import cache
 from samebits.runtime.device import Device
 from samebits.runtime.fingerprint import fingerprint
 from samebits.runtime.plugins import blaming
@@ -65,7 +64,9 @@ def _check(trials: Sequence[Trial], device: Device) -> None:
 
 def _cases(part: str | None, optional: Sequence[str]) -> Iterator[Case]:
     """Those of one optional type, or with None all the others."""
-    for case in probe_cases.cases():
+    from samebits.runtime.probe_cases import cases
+
+    for case in cases():
         if next((name for name in case.types if name in optional), None) == part:
             yield case
 
@@ -113,8 +114,8 @@ def probe(device: Device) -> None:
             hint="a backend needs at least the addition of int32, int64, float32 or float64 arrays",
         )
     answers = [answer for trial in trials for answer in trial.answers]
-    coverage: dict[str, Any] = {
-        "pairs": probe_cases.PAIRS,
+    coverage = {
+        "pairs": max(trial.inputs[0].size for trial in trials),
         "cases": len(answers),
         "answers": sum(answer.size for answer in answers),
     }

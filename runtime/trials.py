@@ -1,7 +1,6 @@
 """Builds cases with known answers into as few programs as a backend allows, and runs those."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +19,7 @@ from samebits.runtime.execute import Executor
 _CACHE_LINE = 64
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
+class Case(NamedTuple):
     """`types` names the types that it computes in."""
 
     name: str
