@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _Unary = Callable[["Array"], "Array"]
 _Binary = Callable[["Array", Any], "Array"]
 _OPERANDS = (int, float, complex, list, tuple, range)
+_DTYPE_OF_CLASS = {dtype.type: dtype for dtype in ALL}
 NUMPY_HINT = "a NumPy array cannot hold or be indexed by traced values: use sb.asarray or sb.zeros"
 
 
@@ -371,6 +372,8 @@ class Array:
 def as_dtype(dtype: Any) -> DType:
     if isinstance(dtype, np.dtype) and dtype in ALL:
         return dtype
+    if type(dtype) is type and dtype in _DTYPE_OF_CLASS:
+        return _DTYPE_OF_CLASS[dtype]
     try:
         found: DType = np.dtype(dtype).newbyteorder("=")
     except (TypeError, ValueError):

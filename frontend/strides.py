@@ -1,9 +1,10 @@
 """Arithmetic on views: which elements they reach, and a view of a view as one view."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from samebits.ir.types import Shape, merged_axes
+from samebits.ir.types import Shape, c_strides, merged_axes
 
 
 class Layout(NamedTuple):
@@ -22,6 +23,17 @@ class Layout(NamedTuple):
         return range(lowest, lowest + sum(map(abs, reaches)) + 1)
 
 
+@lru_cache(maxsize=1024)
+def in_c_order(shape: Shape) -> Layout:
+    return Layout(shape, c_strides(shape), 0)
+
+
+@lru_cache(maxsize=1024)
+def transposed(shape: Shape, order: tuple[int, ...]) -> Layout:
+    strides = c_strides(shape)
+    return Layout(tuple(shape[k] for k in order), tuple(strides[k] for k in order), 0)
+
+
 def _unravel(position: int, axes: Sequence[tuple[int, int]]) -> list[int]:
     index = []
     for extent, _ in axes:
@@ -30,6 +42,7 @@ def _unravel(position: int, axes: Sequence[tuple[int, int]]) -> list[int]:
     return index
 
 
+@lru_cache(maxsize=1024)
 def compose(inner: Layout, outer: Layout) -> Layout | None:
     """
     The `outer` view of the `inner` one. It exists if no step carries from one axis to the next.

@@ -37,7 +37,7 @@ def checked(x):
 
 
 def updated(x, index, value):
-    return views.update(x, views.constant(value, x.dtype), (), index)
+    return views.update(x, views.literal(value, x.dtype), (), index)
 
 
 def address(x):

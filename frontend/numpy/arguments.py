@@ -11,6 +11,7 @@ from samebits.runtime.devices import AUTO, device_name, open_device
 
 # The interpreter is NumPy, which allows no more.
 MAX_RANK = 64
+_ONLY_INT = frozenset({int})
 
 
 def as_int(value: Any, what: str) -> int:
@@ -24,6 +25,10 @@ def as_int(value: Any, what: str) -> int:
 
 def as_ints(value: Any, what: str) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
+    if type(value) is int:
+        return (value,)
+    if type(value) is tuple and _ONLY_INT.issuperset(map(type, value)):
+        return value
     if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0:
         return tuple([item if type(item) is int else as_int(item, what) for item in value])
     return (as_int(value, what),)

@@ -51,7 +51,7 @@ def _scatter(x: Array, selection: keys.Selection, values: Array, fn: str) -> Arr
         shape, strides, width, whole = shape[:-1], strides[:-1], width * shape[-1], whole + 1
     rows = selection._replace(window=Layout(shape, strides, offset)).places()
     if width > 1:
-        rows = maps.apply("quot", rows, views.constant(width, rows.dtype))
+        rows = maps.apply("quot", rows, views.literal(width, rows.dtype))
     node = record(
         ops.SCATTER,
         views.reshaped(x, (x.size // width, width)).node,

@@ -4,7 +4,7 @@ from typing import Any
 
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, rearrange, views
+from samebits.frontend.numpy import elementwise, views
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import EXACT, cast, common_dtype, constant, unchanged
 from samebits.frontend.numpy.ufuncs import at_least_int8, binary, unsupported
@@ -60,7 +60,7 @@ def _to_words(x: Array) -> Array:
         real, imag = (_to_words(apply(part, x)) for part in ("real", "imag"))
         return apply("where", cast(views.iota(2), BOOL), imag, real)
     words = cast(x, U8) if x.dtype == BOOL else apply("bitcast", x, dtype=unsigned_like(x.dtype))
-    return rearrange.reshaped(words, (*x.shape, 1))
+    return views.reshaped(words, (*x.shape, 1))
 
 
 def _shifts(count: int, narrow: DType, wide: DType) -> Array:
@@ -71,10 +71,10 @@ def _resized(words: Array, dtype: DType) -> Array:
     """The same little-endian bytes as a row of words of another width."""
     if words.dtype.itemsize > dtype.itemsize:
         shifts = _shifts(words.dtype.itemsize // dtype.itemsize, dtype, words.dtype)
-        words = cast(apply("shr", rearrange.reshaped(words, (words.size, 1)), shifts), dtype)
+        words = cast(apply("shr", views.reshaped(words, (words.size, 1)), shifts), dtype)
     elif words.dtype != dtype:
         count = dtype.itemsize // words.dtype.itemsize
-        pieces = cast(rearrange.reshaped(words, (words.size // count, count)), dtype)
+        pieces = cast(views.reshaped(words, (words.size // count, count)), dtype)
         placed = apply("shl", pieces, _shifts(count, words.dtype, dtype))
         words = Array(record(ops.REDUCE, placed.node, fn="or", axis=1))
     return words
@@ -102,7 +102,7 @@ def bitcast(x: Any, dtype: Any, /) -> Array:
         values = apply(
             "complex", *(views.view(values, (values.size // 2,), (2,), index) for index in (0, 1))
         )
-    return rearrange.reshaped(values, shape)
+    return views.reshaped(values, shape)
 
 
 bitwise_not = invert = bitwise_invert

@@ -114,7 +114,7 @@ def _product(a: _Term, b: _Term, needed: set[str], extents: dict[str, int]) -> _
         rearrange.grouped(b.array, *map(b.axes, (batch, summed, columns))),
     )
     order = batch + rows + columns
-    result = _Term(rearrange.reshaped(stack, tuple(extents[label] for label in order)), order)
+    result = _Term(views.reshaped(stack, tuple(extents[label] for label in order)), order)
     return _aligned(result, labels, extents)
 
 

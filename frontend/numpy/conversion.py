@@ -78,5 +78,5 @@ def filling(value: Any, dtype: DType | None) -> Array:
     if type(value) not in _NUMBERS and not isinstance(value, np.generic):
         return asarray(value, dtype)
     data = _host_data(value, dtype)
-    array = views.constant(data[()], data.dtype)
+    array = views.literal(data[()], data.dtype)
     return array if dtype is None or array.dtype == dtype else array.astype(dtype)

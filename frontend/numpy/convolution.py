@@ -81,10 +81,10 @@ def conv2d(
         (groups, batch, *places, *taps, inputs),
         (inputs, image, row * strides[0], column * strides[1], row * gaps[0], column * gaps[1], 1),
     )
-    filters = rearrange.reshaped(widened(weights), (*taps, inputs, groups, outputs // groups))
+    filters = views.reshaped(widened(weights), (*taps, inputs, groups, outputs // groups))
     stack = products.stacked_product(
         rearrange.grouped(windows, [0], [1, 2, 3], [4, 5, 6]),
         rearrange.grouped(filters, [3], [0, 1, 2], [4]),
     )
-    result = rearrange.reshaped(rearrange.permuted(stack, (1, 0, 2)), (batch, *places, outputs))
+    result = views.reshaped(rearrange.permuted(stack, (1, 0, 2)), (batch, *places, outputs))
     return cast(result, dtype)

@@ -227,17 +227,17 @@ def _matrix_diagonals(x: Array, k: int) -> Array:
 
 def tril(x: Any, /, k: int = 0) -> Array:
     x = asarray(x)
-    return maps.apply("where", _matrix_diagonals(x, k) <= 0, x, views.constant(0, x.dtype))
+    return maps.apply("where", _matrix_diagonals(x, k) <= 0, x, views.literal(0, x.dtype))
 
 
 def triu(x: Any, /, k: int = 0) -> Array:
     x = asarray(x)
-    return maps.apply("where", _matrix_diagonals(x, k) >= 0, x, views.constant(0, x.dtype))
+    return maps.apply("where", _matrix_diagonals(x, k) >= 0, x, views.literal(0, x.dtype))
 
 
 def diag(x: Any, /, k: int = 0) -> Array:
     """A matrix's diagonal `k`, or the matrix that has a vector there."""
-    x, k = views.operand(x), as_int(k, "k")
+    x, k = views.as_array(x), as_int(k, "k")
     if x.ndim == 2:
         return diagonal(x, k)
     if x.ndim != 1:

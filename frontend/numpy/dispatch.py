@@ -6,7 +6,8 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,7 +111,7 @@ def _deliver(label: str, result: Any, out: Any) -> Any:
             where=caller(),
             hint="write a = a + x for a += x, or make the array with sb.zeros or sb.asarray",
         )
-    target = views.broadcast(views.constant(0, as_dtype(out.dtype)), out.shape)
+    target = views.broadcast(views.literal(0, as_dtype(out.dtype)), out.shape)
     out[...] = np.asarray(assignment.store(target, result))
     return out
 
@@ -124,8 +125,33 @@ def _gives_view(numpy_function: Callable[..., Any], args: Sequence[Any]) -> bool
     return numpy_function is np.real or numpy_function is np.imag
 
 
+def _leading(theirs: _Parameters, ours: _Parameters) -> int:
+    """How many arguments go by position: until we have one elsewhere, or another in its place."""
+    for count, (their_name, our_name) in enumerate(zip(theirs.positional, ours.positional)):
+        is_other = their_name in ours.keywords or our_name in theirs.positional
+        is_misplaced = their_name != our_name and is_other and their_name in theirs.defaults
+        if is_misplaced or their_name == "out":
+            return count
+    return min(len(theirs.positional), len(ours.positional))
+
+
+@lru_cache(maxsize=1024)
+def _taking_as_given(
+    numpy_function: Callable[..., Any], count: int, *keywords: str
+) -> Callable[..., Any] | None:
+    """Our function, if arguments that are spelled this way mean the same to it."""
+    function = functions().get(numpy_function.__name__)
+    if function is None or not count or numpy_function in (np.einsum, np.real, np.imag):
+        return None
+    theirs, ours = _parameters(numpy_function), _parameters(function)
+    free = ours.keywords.difference(theirs.positional[:count], ours.positional[:count], ["out"])
+    return function if count <= _leading(theirs, ours) and free.issuperset(keywords) else None
+
+
 def call(numpy_function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls our function of the same name, with arguments that are in NumPy's order and names."""
+    if function := _taking_as_given(numpy_function, len(args), *kwargs):
+        return function(*args, **kwargs)
     label = f"np.{numpy_function.__name__}"
     if (function := functions().get(numpy_function.__name__)) is None:
         raise _missing(label)
@@ -135,15 +161,8 @@ def call(numpy_function: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
         if len(args) > len(theirs.positional) or given.keys() & theirs.positional[: len(args)]:
             raise TraceError(f"{label} got too many arguments", where=caller())
         given.update(zip(theirs.positional, args))
-        args = []
-        # A leading argument goes by position, unless we have it elsewhere or another in its place.
-        for their_name, our_name in zip(theirs.positional, ours.positional):
-            is_other = their_name in ours.keywords or our_name in theirs.positional
-            if their_name not in given or their_name == "out":
-                break
-            if their_name != our_name and is_other and their_name in theirs.defaults:
-                break
-            args.append(given.pop(their_name))
+        leading = takewhile(given.__contains__, theirs.positional[: _leading(theirs, ours)])
+        args = [given.pop(name) for name in list(leading)]
         if ours.is_variadic:
             args += [given.pop(name) for name in theirs.positional if name in given]
     out = given.pop("out", None)
@@ -172,7 +191,14 @@ def array_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
     return call(function, args, kwargs)
 
 
+@lru_cache(maxsize=256)
+def _of_ufunc(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    return functions().get(ufunc.__name__) if getattr(np, ufunc.__name__, None) is ufunc else None
+
+
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+    if method == "__call__" and not given and (function := _of_ufunc(ufunc)):
+        return function(*inputs)
     name = ufunc.__name__
     label = f"np.{name}" if method == "__call__" else f"np.{name}.{method}"
     if getattr(np, name, None) is not ufunc:

@@ -122,6 +122,11 @@ def _integer_power(x: Array, exponent: int) -> Array:
 
 def pow(x1: Any, x2: Any, /) -> Array:
     """x1 ** x2. Python exponents take shortcuts, which have the bits of the general case."""
+    if type(x1) is Array and not x1.node.weak:
+        if type(x2) is int and x2 == 2 and x1.dtype.kind != "b":
+            return multiply(x1, x1)
+        if x1.dtype not in EXACT and (type(x2) not in (int, float) or x2 not in (2, -1, 0.5)):
+            return _power(x1, x2)
     kinds = kind_of(x1 := operand(x1)), kind_of(x2 := operand(x2))
     if isinstance(x2, Array) and kinds[1] is int and common_dtype(*kinds) in INTEGERS:
         # Python would give a float here, and NumPy would raise.
@@ -228,7 +233,9 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise TraceError("where takes both choices or neither", where=caller())
-    return apply("where", cast(operand(condition), BOOL), *promote(x1, x2))
+    chosen, x1, x2 = cast(operand(condition), BOOL), operand(x1), operand(x2)
+    dtype = common_dtype(kind_of(x1), kind_of(x2))
+    return apply("where", chosen, cast(x1, dtype), cast(x2, dtype))
 
 
 def _unless_nan(choose: Callable[[Any, Any], Array], x1: Any, x2: Any) -> Array:

@@ -22,19 +22,17 @@ def gather(x: Array, selection: keys.Selection) -> Array:
 
 
 def get_item(x: Array, key: Any) -> Array:
-    shape = x.shape
-    # Loops mostly ask for one row, which needs none of the work below.
-    if type(key) is int and shape and 0 <= key < shape[0]:
-        first, *rest = c_strides(shape)
-        return (views.shared if rest else views.view)(x, shape[1:], rest, key * first)
-    selection = keys.select(x, keys.parts_of(x, key))
     items = key if isinstance(key, tuple) else (key,)
+    if (window := keys.basic_window(x.shape, items)) is not None:
+        is_view = window[0] or ... in items
+        return views.shared(x, window) if is_view else views.inside(x.node, window)
+    selection = keys.select(x, keys.parts_of(x, key))
     # NumPy gives a view unless there is an index array, or the result is one of its scalars.
     is_scalar = not selection.shape and not any(item is ... for item in items)
     if is_scalar or (selection.offsets is not None and selection.offsets.ndim):
         return gather(x, selection)
     if selection.offsets is None:
-        return views.shared(x, *selection.window)
+        return views.shared(x, selection.window)
     result = views.tie(gather(x, selection), x)
     assert result.alias is not None
     result.alias.key = key

@@ -54,7 +54,7 @@ def _joined(parts: Sequence[Array], axis: int) -> Array:
         starts = range(0, len(parts), _PARTS_AT_ONCE)
         return _joined([_joined(parts[k : k + _PARTS_AT_ONCE], axis) for k in starts], axis)
     shape = with_extent(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-    result = views.broadcast(views.constant(0, parts[0].dtype), shape)
+    result = views.broadcast(views.literal(0, parts[0].dtype), shape)
     strides, offset = c_strides(shape), 0
     for part in parts:
         result = views.update(result, part, strides, offset)

@@ -11,7 +11,7 @@ from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise, maps, views
 from samebits.frontend.numpy.arguments import as_int
-from samebits.frontend.strides import Layout
+from samebits.frontend.strides import Layout, in_c_order
 from samebits.ir import ops
 from samebits.ir.errors import BoundsError, TraceError
 from samebits.ir.types import BOOL, I64, INTEGERS, U64, Data, Shape, c_strides
@@ -110,7 +110,7 @@ def checked(index: Array | Data, axis: int, extent: int) -> Array:
     if index.size and not extent:
         raise BoundsError(f"no index is in range for axis {axis}, of size 0", where=caller())
     # Adding a constant also makes a traced Python number an int64 like any other.
-    index = index if index.dtype == U64 else index + views.constant(0, I64)
+    index = index if index.dtype == U64 else index + views.literal(0, I64)
     inside = index < extent if index.dtype == U64 else (index >= -extent) & (index < extent)
     message = _out_of_range("{}", axis, extent)
     index = Array(record(ops.CHECK, index.node, inside.node, error="bounds", message=message))
@@ -205,6 +205,49 @@ def select(x: Array, parts: list[Any]) -> Selection:
         return Selection(window)
     are_adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     return Selection(window, _total(terms), advanced[0][1] if are_adjacent else 0)
+
+
+def basic_window(extents: Shape, items: tuple[Any, ...]) -> Layout | None:
+    """
+    What `select` finds for a valid key of only ints, slices, None and an ellipsis, in a tenth of
+    the time. Any other key gives None.
+    """
+    own = in_c_order(extents)[1]
+    shape: Shape = ()
+    strides: Shape = ()
+    offset = axis = 0
+    try:
+        for item in items:
+            if type(item) is slice:
+                start, stop, step = item.indices(extents[axis])
+                count = len(range(start, stop, step))
+                shape += (count,)
+                strides += (own[axis] * step if count > 1 else own[axis],)
+                offset += own[axis] * start if count else 0
+                axis += 1
+            elif type(item) is int and -extents[axis] <= item < extents[axis]:
+                offset += item % extents[axis] * own[axis]
+                axis += 1
+            elif item is None:
+                shape += (1,)
+                strides += (0,)
+            elif item is ...:
+                skipped = len(extents) + 1 - len(items) + _count(items, None)
+                if skipped < 0 or _count(items, ...) > 1:
+                    return None
+                shape += extents[axis : axis + skipped]
+                strides += own[axis : axis + skipped]
+                axis += skipped
+            else:
+                return None
+    except (IndexError, TypeError, ValueError):
+        return None
+    return tuple.__new__(Layout, (shape + extents[axis:], strides + own[axis:], offset))
+
+
+def _count(items: tuple[Any, ...], wanted: object) -> int:
+    """By identity, since an array among the items would answer `==` with an array."""
+    return [*map(id, items)].count(id(wanted))
 
 
 def along(x: Array, axis: int, index: Array) -> Selection:

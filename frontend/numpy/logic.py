@@ -4,7 +4,7 @@ from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.numpy import elementwise
-from samebits.frontend.numpy.maps import apply
+from samebits.frontend.numpy.maps import apply, common_shape
 from samebits.frontend.numpy.promotion import (
     EXACT,
     RANGES,
@@ -47,6 +47,7 @@ def _is_integer(x: Operand) -> bool:
 def _compare_integers(fn: str, x1: Operand, x2: Operand) -> Array:
     """Exact, even where no dtype holds both operands."""
     if isinstance(x1, Array) and isinstance(x2, Array):
+        common_shape("a comparison", [x1.shape, x2.shape])
         dtype = common_dtype(x1.dtype, x2.dtype)
         if dtype in EXACT:
             return apply(fn, cast(unchanged(x1), dtype), cast(unchanged(x2), dtype))
@@ -66,10 +67,23 @@ def _compare_integers(fn: str, x1: Operand, x2: Operand) -> Array:
     return filled(_holds(fn, a, b), array.shape, BOOL, array)
 
 
+def _compares_plainly(x: Any, other: Any) -> bool:
+    """Whether x is an array, and promotion keeps the comparison exact without more care."""
+    if type(x) is not Array or (node := x.node).weak:
+        return False
+    dtype = node.type.dtype
+    if dtype not in EXACT:
+        return True
+    if type(other) is Array:
+        return other.dtype is dtype and not other.node.weak
+    return type(other) is int and other in RANGES.get(dtype, ())
+
+
 def _compare(fn: str, x1: Any, x2: Any) -> Array:
-    x1, x2 = operand(x1), operand(x2)
-    if _is_integer(x1) and _is_integer(x2):
-        return _compare_integers(fn, x1, x2)
+    if not (_compares_plainly(x1, x2) or _compares_plainly(x2, x1)):
+        x1, x2 = operand(x1), operand(x2)
+        if _is_integer(x1) and _is_integer(x2):
+            return _compare_integers(fn, x1, x2)
     return _COMPARISONS[fn](x1, x2)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from samebits.frontend.array import Array
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int, as_ints, as_shape, one_of
-from samebits.frontend.numpy.views import operand, shared, tie
+from samebits.frontend.numpy.views import as_array, shared, tie
+from samebits.frontend.strides import Layout, in_c_order, transposed
 from samebits.ir.errors import TraceError
-from samebits.ir.types import Shape, c_strides
+from samebits.ir.types import ArrayType, Shape, c_strides
 
 __all__ = [
     "array_split",
@@ -49,34 +51,40 @@ __all__ = [
 
 
 def shape(x: Any, /) -> Shape:
-    return operand(x).shape
+    return as_array(x).shape
 
 
 def ndim(x: Any, /) -> int:
-    return operand(x).ndim
+    return as_array(x).ndim
 
 
 def size(x: Any, /, axis: Any = None) -> int:
-    x = operand(x)
+    x = as_array(x)
     return x.size if axis is None else math.prod(x.shape[k] for k in as_axes(axis, x.ndim))
 
 
 def _in_c_order(x: Array, extents: Sequence[int]) -> Array:
-    return shared(x, extents, c_strides(tuple(extents)))
+    return shared(x, in_c_order(tuple(extents)))
+
+
+@lru_cache(maxsize=1024)
+def _new_shape(array: ArrayType, extents: Shape) -> Shape:
+    known = math.prod(extent for extent in extents if extent != -1)
+    if extents.count(-1) == 1 and known > 0 and array.size % known == 0:
+        extents = tuple(array.size // known if extent == -1 else extent for extent in extents)
+    if min(extents, default=0) < 0 or math.prod(extents) != array.size:
+        raise TraceError(f"cannot reshape a {array} to {extents}", where=caller())
+    return as_shape(extents)
 
 
 def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """One size may be -1. `order` is "C" or "F", since an array has no layout to keep."""
-    x, extents = operand(x), as_ints(shape, "a size")
-    known = math.prod(extent for extent in extents if extent != -1)
-    if extents.count(-1) == 1 and known > 0 and x.size % known == 0:
-        extents = tuple(x.size // known if extent == -1 else extent for extent in extents)
-    if min(extents, default=0) < 0 or math.prod(extents) != x.size:
-        raise TraceError(f"cannot reshape a {x.node.type} to {extents}", where=caller())
-    if one_of(order, ("C", "F"), "order") == "F":
-        result = tie(_in_c_order(transpose(x), extents[::-1]).T.copy(), x)
+    x = as_array(x)
+    extents = _new_shape(x.node.type, as_ints(shape, "a size"))
+    if one_of(order, ("C", "F"), "order") == "C":
+        result = shared(x, in_c_order(extents))
     else:
-        result = _in_c_order(x, extents)
+        result = tie(_in_c_order(transpose(x), extents[::-1]).T.copy(), x)
     return result.copy() if copy else result
 
 
@@ -84,28 +92,29 @@ def ravel(x: Any, /, order: str = "C") -> Array:
     return reshape(x, -1, order)
 
 
-def _permuted(x: Array, axes: Sequence[int]) -> Array:
-    strides = c_strides(x.shape)
-    return shared(x, [x.shape[axis] for axis in axes], [strides[axis] for axis in axes])
+@lru_cache(maxsize=1024)
+def _with_axes(array: ArrayType, axes: tuple[int, ...] | None) -> Layout:
+    rank = len(array.shape)
+    order = tuple(range(rank))[::-1] if axes is None else as_axes(axes, rank)
+    if len(order) != rank:
+        raise TraceError(f"{axes} does not name every axis of a {array}", where=caller())
+    return transposed(array.shape, order)
 
 
 def permute_dims(x: Any, /, axes: Any = None) -> Array:
     """Without `axes`, it reverses them."""
-    x = operand(x)
-    order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
-    if len(order) != x.ndim:
-        raise TraceError(f"{axes} does not name every axis of a {x.node.type}", where=caller())
-    return _permuted(x, order)
+    x = as_array(x)
+    return shared(x, _with_axes(x.node.type, None if axes is None else as_ints(axes, "an axis")))
 
 
 transpose = permute_dims
 
 
 def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
-    x = operand(x)
+    x = as_array(x)
     order, first, second = list(range(x.ndim)), as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
     order[first], order[second] = second, first
-    return _permuted(x, order)
+    return shared(x, transposed(x.shape, tuple(order)))
 
 
 def matrix_transpose(x: Any, /) -> Array:
@@ -113,18 +122,18 @@ def matrix_transpose(x: Any, /) -> Array:
 
 
 def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
-    x = operand(x)
+    x = as_array(x)
     sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
     if len(sources) != len(destinations):
         raise TraceError(f"cannot move the axes {source} to {destination}", where=caller())
     order = [axis for axis in range(x.ndim) if axis not in sources]
     for position, axis in sorted(zip(destinations, sources)):
         order.insert(position, axis)
-    return _permuted(x, order)
+    return shared(x, transposed(x.shape, tuple(order)))
 
 
 def squeeze(x: Any, /, axis: Any = None) -> Array:
-    x = operand(x)
+    x = as_array(x)
     units = [k for k, extent in enumerate(x.shape) if extent == 1]
     dropped = units if axis is None else as_axes(axis, x.ndim)
     if not set(dropped) <= set(units):
@@ -133,7 +142,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
 
 
 def expand_dims(x: Any, /, axis: Any = 0) -> Array:
-    x = operand(x)
+    x = as_array(x)
     extents = list(x.shape)
     for position in sorted(as_axes(axis, x.ndim + len(as_ints(axis, "an axis")))):
         extents.insert(position, 1)
@@ -142,7 +151,7 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
 
 def _at_least(rank: int, arrays: Sequence[Any]) -> Any:
     results = []
-    for x in map(operand, arrays):
+    for x in map(as_array, arrays):
         extents = (*x.shape, 1) if rank == 3 and x.ndim < 3 else x.shape
         results.append(_in_c_order(x, (1,) * (rank - len(extents)) + extents))
     return results[0] if len(results) == 1 else tuple(results)
@@ -170,29 +179,29 @@ def broadcast_shapes(*shapes: Any) -> Shape:
 
 
 def broadcast_to(x: Any, /, shape: Any) -> Array:
-    x, extents = operand(x), as_shape(shape)
+    x, extents = as_array(x), as_shape(shape)
     added = len(extents) - x.ndim
     if added < 0 or any(own not in (1, new) for own, new in zip(x.shape, extents[added:])):
         raise TraceError(f"cannot broadcast a {x.node.type} to {extents}", where=caller())
     own = [
         0 if old != new else s for old, new, s in zip(x.shape, extents[added:], c_strides(x.shape))
     ]
-    return shared(x, extents, [0] * added + own)
+    return shared(x, Layout(extents, (0,) * added + tuple(own), 0))
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
-    operands = [operand(x) for x in arrays]
+    operands = [as_array(x) for x in arrays]
     extents = broadcast_shapes(*(x.shape for x in operands))
     return tuple(broadcast_to(x, extents) for x in operands)
 
 
 def flip(x: Any, /, axis: Any = None) -> Array:
-    x = operand(x)
+    x = as_array(x)
     strides, offset = list(c_strides(x.shape)), 0
     for k in range(x.ndim) if axis is None else as_axes(axis, x.ndim):
         offset += max(x.shape[k] - 1, 0) * strides[k]
         strides[k] *= -1
-    return shared(x, x.shape, strides, offset)
+    return shared(x, Layout(x.shape, tuple(strides), offset))
 
 
 def fliplr(x: Any, /) -> Array:
@@ -204,7 +213,7 @@ def flipud(x: Any, /) -> Array:
 
 
 def rot90(x: Any, /, k: int = 1, axes: Any = (0, 1)) -> Array:
-    x, turns = operand(x), as_int(k, "k") % 4
+    x, turns = as_array(x), as_int(k, "k") % 4
     plane = as_axes(axes, x.ndim)
     if len(plane) != 2:
         raise TraceError(f"rot90 needs two axes, got {axes}", where=caller())
@@ -214,22 +223,22 @@ def rot90(x: Any, /, k: int = 1, axes: Any = (0, 1)) -> Array:
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The diagonal becomes the last axis."""
-    x, offset = operand(x), as_int(offset, "offset")
+    x, offset = as_array(x), as_int(offset, "offset")
     rows, columns = as_axes((axis1, axis2), x.ndim)
     strides, row, column = c_strides(x.shape), max(-offset, 0), max(offset, 0)
     length = max(min(x.shape[rows] - row, x.shape[columns] - column), 0)
     kept = [axis for axis in range(x.ndim) if axis not in (rows, columns)]
-    return shared(
-        x,
-        [*(x.shape[axis] for axis in kept), length],
-        [*(strides[axis] for axis in kept), strides[rows] + strides[columns]],
+    window = Layout(
+        (*(x.shape[axis] for axis in kept), length),
+        (*(strides[axis] for axis in kept), strides[rows] + strides[columns]),
         row * strides[rows] + column * strides[columns] if length else 0,
     )
+    return shared(x, window)
 
 
 def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Cuts at the given indices, or into that many parts, of which the first may be longer."""
-    x = operand(x)
+    x = as_array(x)
     axis, cuts = as_axis(axis, x.ndim), as_ints(indices_or_sections, "a place to split")
     if not np.iterable(indices_or_sections):
         if cuts[0] < 1:
@@ -242,7 +251,7 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Arra
 
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Cuts at the given indices, or into that many equal parts."""
-    x = operand(x)
+    x = as_array(x)
     parts = array_split(x, indices_or_sections, axis)
     if not np.iterable(indices_or_sections) and parts[0].shape != parts[-1].shape:
         raise TraceError(
@@ -258,7 +267,7 @@ def vsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
 
 
 def hsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
-    x = operand(x)
+    x = as_array(x)
     return split(x, indices_or_sections, 1 if x.ndim > 1 else 0)
 
 
@@ -267,6 +276,6 @@ def dsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
-    x = operand(x)
+    x = as_array(x)
     axis = as_axis(axis, x.ndim)
     return tuple(x[(*(slice(None),) * axis, index)] for index in range(x.shape[axis]))

@@ -1,13 +1,17 @@
 """Records elementwise ops, with broadcasting but no promotion."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from operator import attrgetter
 
 from samebits.frontend.array import Array
-from samebits.frontend.graph import caller, record
+from samebits.frontend.graph import Params, caller, record, record_typed
 from samebits.frontend.numpy import views
 from samebits.ir import functions, ops
 from samebits.ir.errors import TraceError
-from samebits.ir.types import DType, Shape
+from samebits.ir.types import ArrayType, DType, Shape
+
+_NODE, _TYPE = attrgetter("node"), attrgetter("type")
 
 
 def common_shape(name: str, shapes: Sequence[Shape]) -> Shape:
@@ -23,23 +27,42 @@ def common_shape(name: str, shapes: Sequence[Shape]) -> Shape:
     return tuple(result)
 
 
+@lru_cache(maxsize=1024)
+def _common_shape(name: str, *shapes: Shape) -> Shape:
+    return common_shape(name, shapes)
+
+
 def broadcast_together(name: str, operands: Sequence[Array]) -> Sequence[Array]:
     """Operands of rank 0 stay as they are, since a map broadcasts those by itself."""
-    shapes = [x.node.type.shape for x in operands]
-    if len({*shapes, ()}) <= 2:
-        return operands
-    shape = common_shape(name, shapes)
+    shape = _common_shape(name, *[x.shape for x in operands])
     return [views.broadcast(x, shape) if x.shape else x for x in operands]
 
 
-def apply(fn: str, *operands: Array, dtype: DType | None = None) -> Array:
-    """Records the primitive or composite `fn` on operands that already have the right dtypes."""
+@lru_cache(maxsize=4096)
+def _inferred(
+    name: str, fn: str, dtype: DType | None, *types: ArrayType
+) -> tuple[Params, ArrayType, bool]:
+    """The parameters, the result's type, and whether some operand has to be broadcast."""
     try:
-        dtype = functions.result_dtype(fn, tuple([x.node.type.dtype for x in operands]), dtype)
+        dtype = functions.result_dtype(fn, tuple(one.dtype for one in types), dtype)
     except TraceError as error:
         raise TraceError(error.message, where=caller()) from None
-    nodes = [x.node for x in broadcast_together(fn, operands)]
-    return Array(record(ops.MAP, *nodes, fn=fn, dtype=dtype))
+    shape = common_shape(name, [one.shape for one in types])
+    differ = any(one.shape not in (shape, ()) for one in types)
+    return (("fn", fn), ("dtype", dtype)), ArrayType(shape, dtype), differ
+
+
+def apply(fn: str, *operands: Array, dtype: DType | None = None, name: str = "") -> Array:
+    """
+    Records the primitive or composite `fn` on operands that already have the right dtypes.
+
+    An error in their shapes calls it `name`.
+    """
+    nodes = tuple(map(_NODE, operands))
+    params, result, differ = _inferred(name or fn, fn, dtype, *map(_TYPE, nodes))
+    if differ:
+        nodes = tuple(map(_NODE, broadcast_together(fn, operands)))
+    return Array(record_typed(ops.MAP, nodes, params, result))
 
 
 def checked(x: Array, holds: Array, message: str, error: str = "range") -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, manipulation, rearrange, reductions, views
+from samebits.frontend.numpy import elementwise, manipulation, rearrange, recipes, reductions, views
 from samebits.frontend.numpy.arguments import as_axes, as_int
 from samebits.frontend.numpy.maps import apply, common_shape
 from samebits.frontend.numpy.promotion import cast, filled, promote, unchanged, widened
@@ -49,7 +49,7 @@ def _contract(name: str, a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequ
     result = stacked_product(
         rearrange.grouped(a, [], rows, a_axes), rearrange.grouped(b, [], b_axes, columns)
     )
-    return rearrange.reshaped(result, (*(a.shape[i] for i in rows), *(b.shape[i] for i in columns)))
+    return views.reshaped(result, (*(a.shape[i] for i in rows), *(b.shape[i] for i in columns)))
 
 
 def _batched(name: str, a: Array, b: Array) -> Array:
@@ -57,11 +57,15 @@ def _batched(name: str, a: Array, b: Array) -> Array:
     batch = common_shape(name, [a.shape[:-2], b.shape[:-2]])
     groups = range(len(batch)), [len(batch)], [len(batch) + 1]
     stacks = [rearrange.grouped(views.broadcast(x, batch + x.shape[-2:]), *groups) for x in (a, b)]
-    return rearrange.reshaped(stacked_product(*stacks), (*batch, a.shape[-2], b.shape[-1]))
+    return views.reshaped(stacked_product(*stacks), (*batch, a.shape[-2], b.shape[-1]))
 
 
 def matmul(x1: Any, x2: Any, /) -> Array:
     """x1 @ x2."""
+    return recipes.follow(_matmul, (asarray(x1), asarray(x2)))
+
+
+def _matmul(x1: Array, x2: Array) -> Array:
     a, b = factors(x1, x2)
     if not (a.ndim and b.ndim):
         raise _mismatch("matmul", a, b, "use * for a scalar")
@@ -72,6 +76,10 @@ def matmul(x1: Any, x2: Any, /) -> Array:
 
 def dot(a: Any, b: Any) -> Array:
     """Sums over the last axis of `a` and the last but one of `b`. Scalars just multiply."""
+    return recipes.follow(_dot, (asarray(a), asarray(b)))
+
+
+def _dot(a: Array, b: Array) -> Array:
     a, b = factors(a, b)
     if not (a.ndim and b.ndim):
         return elementwise.multiply(a, b)
@@ -92,7 +100,7 @@ def _conjugated(x: Array) -> Array:
 
 def vdot(a: Any, b: Any, /) -> Array:
     """The dot product of conj(a) and b, both flattened."""
-    a, b = (rearrange.reshaped(x, (x.size,)) for x in factors(a, b))
+    a, b = (views.reshaped(x, (x.size,)) for x in factors(a, b))
     return _contract("vdot", _conjugated(a), b, [0], [0])
 
 
@@ -102,15 +110,15 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     a, b = (manipulation.moveaxis(x, as_int(axis, "an axis"), -1) for x in (_conjugated(x1), x2))
     if a.shape[-1] != b.shape[-1]:
         raise _mismatch("vecdot", x1, x2, f"their sizes differ along axis {axis}")
-    rows = rearrange.reshaped(a, (*a.shape[:-1], 1, a.shape[-1]))
-    result = _batched("vecdot", rows, rearrange.reshaped(b, (*b.shape, 1)))
-    return rearrange.reshaped(result, result.shape[:-2])
+    rows = views.reshaped(a, (*a.shape[:-1], 1, a.shape[-1]))
+    result = _batched("vecdot", rows, views.reshaped(b, (*b.shape, 1)))
+    return views.reshaped(result, result.shape[:-2])
 
 
 def outer(a: Any, b: Any) -> Array:
     """a[i] * b[j], with both flattened."""
     a, b = factors(a, b)
-    rows, columns = rearrange.reshaped(a, (a.size, 1)), rearrange.reshaped(b, (b.size,))
+    rows, columns = views.reshaped(a, (a.size, 1)), views.reshaped(b, (b.size,))
     return elementwise.multiply(rows, columns)
 
 

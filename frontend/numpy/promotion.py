@@ -105,7 +105,7 @@ def _new_constant(value: Scalar, dtype: DType) -> Array:
             except OverflowError:
                 message = f"an int of {int(value).bit_length()} bits is too large for a float"
                 raise OutOfRangeError(message, where=caller()) from None
-    return views.constant(value, dtype)
+    return views.literal(value, dtype)
 
 
 def constant_node(value: Scalar, dtype: DType) -> Node:
@@ -127,7 +127,7 @@ def constant(value: Scalar, dtype: DType) -> Array:
 
 def filled(value: Scalar, shape: Shape, dtype: DType, *sources: Array) -> Array:
     """A result that the values of its `sources` do not affect. It is still on their device."""
-    scalar = views.constant(value, dtype)
+    scalar = views.literal(value, dtype)
     scalar.node.device = next((x.node.device for x in sources if x.node.device), None)
     return Array(views.broadcast(scalar, shape).node)
 
@@ -177,9 +177,10 @@ def widened(x: Array) -> Array:
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
     """Rounds once. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
     array, dtype = asarray(x, device=device), as_dtype(dtype)
-    if array.dtype == dtype:
-        return unchanged(array) if copy or array.node.weak else array
-    if array.dtype in COMPLEX and dtype not in COMPLEX | BOOLS:
+    own = array.dtype
+    if own == dtype:
+        return array
+    if own in COMPLEX and dtype not in COMPLEX | BOOLS:
         message = f"converting {array.dtype} to {dtype} discards the imaginary part"
         place = caller()
         warnings.warn_explicit(message, np.exceptions.ComplexWarning, place.file, place.line)

@@ -13,7 +13,6 @@ from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import (
     elementwise,
     logic,
-    rearrange,
     transcendental,
     views,
 )
@@ -85,7 +84,7 @@ def _draws(key: Any, shape: Shape, dtype: DType, each: int, stream: int) -> list
     drawn = [views.view(rows, (size,), (words,), index) for index in range(words)]
     if dtype == U64:
         drawn = list(map(_joined, drawn[::2], drawn[1::2]))
-    return [rearrange.reshaped(draw, shape) for draw in drawn]
+    return [views.reshaped(draw, shape) for draw in drawn]
 
 
 def key(seed: Any, *, device: str | None = None) -> Array:

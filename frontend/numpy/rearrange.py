@@ -6,27 +6,21 @@ from collections.abc import Sequence
 from samebits.frontend.array import Array
 from samebits.frontend.graph import record
 from samebits.frontend.numpy import views
+from samebits.frontend.strides import transposed
 from samebits.ir import ops
 from samebits.ir.types import Shape, c_strides
 
 
-def reshaped(x: Array, shape: Shape) -> Array:
-    """Always a new array, which is no view as far as assignment is concerned."""
-    is_ready = x.shape == shape and not x.node.weak
-    return Array((x if is_ready else views.view(x, shape, c_strides(shape))).node)
-
-
 def permuted(x: Array, order: Sequence[int]) -> Array:
     if list(order) == list(range(x.ndim)):
-        return reshaped(x, x.shape)
-    strides = c_strides(x.shape)
-    return Array(views.view(x, [x.shape[i] for i in order], [strides[i] for i in order]).node)
+        return views.reshaped(x, x.shape)
+    return views.inside(x.node, transposed(x.shape, tuple(order)))
 
 
 def grouped(x: Array, *groups: Sequence[int]) -> Array:
     """One axis for each group of axes, which is flattened in C order."""
     shape = tuple(math.prod(x.shape[axis] for axis in group) for group in groups)
-    return reshaped(permuted(x, [axis for group in groups for axis in group]), shape)
+    return views.reshaped(permuted(x, [axis for group in groups for axis in group]), shape)
 
 
 def other_axes(x: Array, axes: Sequence[int]) -> list[int]:

@@ -11,10 +11,11 @@ from samebits.frontend.numpy import (
     joining,
     logic,
     rearrange,
+    recipes,
     transcendental,
     views,
 )
-from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int
+from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int, as_ints
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import (
     EXACT,
@@ -57,6 +58,13 @@ def _flattened(x: Array, axes: list[int]) -> tuple[Array, int]:
 
 
 def _reduce(fn: str, x: Array, axis: Any, keepdims: bool, initial: Any = None) -> Array:
+    if initial is not None or x.node.weak:
+        return _tree(x, fn, axis, keepdims, initial)
+    axis = axis if axis is None else as_ints(axis, "an axis")
+    return recipes.follow(_tree, (x,), fn, axis, bool(keepdims))
+
+
+def _tree(x: Array, fn: str, axis: Any, keepdims: bool, initial: Any = None) -> Array:
     axes = _axes(axis, x)
     shape, wide = _result_shape(x, axes, keepdims), widened(x)
     first = None if initial is None else widened(cast(_scalar(initial), x.dtype))
@@ -71,7 +79,7 @@ def _reduce(fn: str, x: Array, axis: Any, keepdims: bool, initial: Any = None) -
         result = filled(_IDENTITIES[fn], shape, x.dtype, x)
     else:
         raise TraceError(f"an empty axis of a {x.node.type} has no {fn}", where=caller())
-    return rearrange.reshaped(cast(result, x.dtype), shape)
+    return views.reshaped(cast(result, x.dtype), shape)
 
 
 def _scalar(initial: Any) -> Any:
@@ -239,8 +247,8 @@ def _first_winner(fn: str, x: Array, axis: Any, keepdims: bool) -> Array:
     if x.dtype not in EXACT:
         wins = logic.logical_or(wins, logic.isnan(rows))
     shape = (count,) + (1,) * (rows.ndim - position - 1)
-    indices = elementwise.where(wins, rearrange.reshaped(views.iota(count), shape), count)
-    return rearrange.reshaped(min(indices, position), _result_shape(x, axes, keepdims))
+    indices = elementwise.where(wins, views.reshaped(views.iota(count), shape), count)
+    return views.reshaped(min(indices, position), _result_shape(x, axes, keepdims))
 
 
 def argmin(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
@@ -255,7 +263,7 @@ def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 def _scan(fn: str, x: Array, axis: Any, include_initial: bool = False) -> Array:
     if axis is None or not x.ndim:
-        x = rearrange.reshaped(x, (x.size,))
+        x = views.reshaped(x, (x.size,))
     axis, result = as_axis(0 if axis is None else axis, x.ndim), unchanged(x)
     if x.size:
         # Bools have no arithmetic in a scan, so they are counted.

@@ -6,7 +6,7 @@ import numpy as np
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
-from samebits.frontend.numpy import logic, rearrange, sorting
+from samebits.frontend.numpy import logic, rearrange, sorting, views
 from samebits.frontend.numpy.promotion import cast, filled
 from samebits.ir.errors import TraceError
 from samebits.ir.types import BOOL, I64, Data
@@ -78,7 +78,7 @@ def _unique(name: str, x: Any, equal_nan: bool = False) -> UniqueAll:
     array = _concrete(name, x)
     if not array.size:
         none, inverse = filled(0, (0,), I64, array), filled(0, array.shape, I64, array)
-        return UniqueAll(rearrange.reshaped(array, (0,)), none, inverse, Array(none.node))
+        return UniqueAll(views.reshaped(array, (0,)), none, inverse, Array(none.node))
     sorter = sorting.argsort(array, None)
     order, ascending = np.asarray(sorter), rearrange.gathered(array, sorter)
     earlier, later = (rearrange.window(ascending, 0, start, array.size - 1) for start in (0, 1))

@@ -32,7 +32,7 @@ def _keys(x: Array, descending: bool = False) -> list[Array]:
 def _pick(rows: Array, order: Array) -> Array:
     """Each row's elements, at that row's indices."""
     count, length = rows.shape
-    starts = elementwise.multiply(rearrange.reshaped(views.iota(count), (count, 1)), length)
+    starts = elementwise.multiply(views.reshaped(views.iota(count), (count, 1)), length)
     return rearrange.gathered(rows, elementwise.add(starts, order))
 
 
@@ -48,7 +48,7 @@ def _sorted(x: Array, axis: Any, kind: Any, descending: bool, as_indices: bool) 
     if kind is not None:
         one_of(kind, ("quicksort", "mergesort", "heapsort", "stable"), "kind")
     if axis is None:
-        x, axis = rearrange.reshaped(x, (x.size,)), 0
+        x, axis = views.reshaped(x, (x.size,)), 0
     axis = as_axis(axis, x.ndim)
     if not x.size:
         return filled(0, x.shape, I64 if as_indices else x.dtype, x)
@@ -57,7 +57,7 @@ def _sorted(x: Array, axis: Any, kind: Any, descending: bool, as_indices: bool) 
     order = _order(rows, descending)
     moved = [*others, axis]
     result = order if as_indices else _pick(rows, order)
-    result = rearrange.reshaped(result, tuple(x.shape[index] for index in moved))
+    result = views.reshaped(result, tuple(x.shape[index] for index in moved))
     return rearrange.permuted(result, [moved.index(index) for index in range(x.ndim)])
 
 
@@ -73,7 +73,7 @@ def argsort(
 ) -> Array:
     """The indices that `sort` takes its elements from."""
     x = asarray(x)
-    x = x if x.ndim else rearrange.reshaped(x, (1,))
+    x = x if x.ndim else views.reshaped(x, (1,))
     return _sorted(x, axis, kind, descending, as_indices=True)
 
 

@@ -10,8 +10,8 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from samebits.frontend.array import Array
-from samebits.frontend.graph import Node, Params, caller, record, record_typed
-from samebits.frontend.numpy.maps import broadcast_together
+from samebits.frontend.graph import Node, Params, caller, record_typed
+from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import (
     EXACT,
     PYTHON_NUMBERS,
@@ -85,10 +85,9 @@ def _paths(
         return dtype, functions.result_dtype(fn, (dtype,) * len(kinds), None)
 
     def general(*values: Any) -> Array:
-        operands = [operand(value) for value in values]
-        dtype, result = resolve(*map(kind_of, operands))
-        arrays = broadcast_together(name, [cast(x, dtype) for x in operands])
-        return Array(record(ops.MAP, *[x.node for x in arrays], fn=fn, dtype=result))
+        operands = [*map(operand, values)]
+        dtype, _ = resolve(*map(kind_of, operands))
+        return apply(fn, *[cast(x, dtype) for x in operands], name=name)
 
     @lru_cache(maxsize=_REMEMBERED_SHORTCUTS)
     def shortcut(*types: ArrayType | type) -> _Shortcut | None:

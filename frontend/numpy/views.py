@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from samebits.frontend.array import Array, asarray
-from samebits.frontend.graph import record
+from samebits.frontend.graph import Node, record, record_typed
 from samebits.frontend.numpy.aliases import Alias
-from samebits.frontend.strides import Layout
+from samebits.frontend.strides import Layout, in_c_order
 from samebits.ir import ops
-from samebits.ir.types import I64, DType, Shape, c_strides, spell
+from samebits.ir.types import I64, ArrayType, DType, Shape, c_strides, spell
+
+# The constructor of a named tuple takes twice as long.
+_new_tuple = tuple.__new__
 
 
 def view(x: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Array:
@@ -19,15 +23,30 @@ def view(x: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0
     )
 
 
-def constant(value: Any, dtype: DType) -> Array:
+def inside(node: Node, window: Layout) -> Array:
+    """Like `view`, for a window that is known to lie inside the array."""
+    shape, strides, offset = window
+    params = ("shape", shape), ("strides", strides), ("offset", offset)
+    result = _new_tuple(ArrayType, (shape, node.type.dtype))
+    return Array(record_typed(ops.VIEW, (node,), params, result))
+
+
+def literal(value: Any, dtype: DType) -> Array:
+    """A new constant node, unchecked. A user's number goes through `promotion.constant`."""
     return Array(record(ops.CONSTANT, value=spell(value, dtype), dtype=dtype))
 
 
+constant = literal
+
+
+@lru_cache(maxsize=1024)
+def _stretched(own: Shape, shape: Shape) -> Layout:
+    strides = [0 if extent == 1 else stride for extent, stride in zip(own, c_strides(own))]
+    return Layout(shape, (0,) * (len(shape) - len(own)) + tuple(strides), 0)
+
+
 def broadcast(x: Array, shape: Shape) -> Array:
-    if x.shape == shape:
-        return x
-    own = [0 if extent == 1 else stride for extent, stride in zip(x.shape, c_strides(x.shape))]
-    return view(x, shape, [0] * (len(shape) - x.ndim) + own)
+    return x if x.shape == shape else inside(x.node, _stretched(x.shape, tuple(shape)))
 
 
 def update(x: Array, values: Array, strides: Shape, offset: int) -> Array:
@@ -35,7 +54,9 @@ def update(x: Array, values: Array, strides: Shape, offset: int) -> Array:
 
 
 def reshaped(x: Array, shape: Shape) -> Array:
-    return x if x.shape == shape else view(x, shape, c_strides(shape))
+    """A new array, which is not weak, and is no view as far as assignment is concerned."""
+    is_ready = x.shape == shape and not x.node.weak
+    return Array(x.node) if is_ready else view(x, shape, c_strides(shape))
 
 
 def iota(*shape: int, device: str | None = None) -> Array:
@@ -45,7 +66,7 @@ def iota(*shape: int, device: str | None = None) -> Array:
     return Array(node)
 
 
-def operand(x: Any) -> Array:
+def as_array(x: Any) -> Array:
     """Like `asarray`, but an `Array` stays the same object, so that views can be tied to it."""
     return x if isinstance(x, Array) else asarray(x)
 
@@ -58,8 +79,8 @@ def tie(result: Array, base: Array, window: Layout | None = None) -> Array:
     return result
 
 
-def shared(x: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Array:
+def shared(x: Array, window: Layout) -> Array:
     """A view that is a view in NumPy too."""
-    window = Layout(tuple(shape), tuple(strides), offset)
-    is_whole = window.shape == x.shape and window.strides == c_strides(x.shape) and not offset
-    return tie(Array(x.node) if is_whole and not x.node.weak else view(x, *window), x, window)
+    node = x.node
+    is_whole = window[0] == node.type.shape and window == in_c_order(window[0]) and not node.weak
+    return tie(Array(node) if is_whole else inside(node, window), x, window)
