@@ -13,6 +13,7 @@ import numpy as np
 from samebits.frontend.evaluate import buffer_of, evaluate, is_evaluated, read
 from samebits.frontend.graph import Node, caller
 from samebits.frontend.numpy.arguments import as_device, one_of
+from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError, UnavailableError
 from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape
 from samebits.runtime.devices import device_name
@@ -211,15 +212,16 @@ class Array:
         return bool(dispatch.functions()["any"](self == value))
 
     def __repr__(self) -> str:
-        if self._node.trace is not None:
+        if peeked(self._node).trace is not None:
             return f"Array(traced {self._node.type})"
-        return "Array" + repr(read(self.node)).removeprefix("array")
+        return "Array" + repr(read(peeked(self.node))).removeprefix("array")
 
     def __str__(self) -> str:
-        return repr(self) if self._node.trace is not None else str(read(self.node))
+        is_traced = peeked(self._node).trace is not None
+        return repr(self) if is_traced else str(read(peeked(self.node)))
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
+        return format(Array(peeked(self.node)).item(), spec) if spec else str(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (np.asarray(self), self.node.device)

@@ -13,6 +13,7 @@ from samebits.frontend import trees
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.evaluate import evaluate, is_evaluated, pieces, pieces_of, require_concrete
 from samebits.frontend.graph import GRAPH_LOCK, Node, caller, count_uses, in_order
+from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError
 from samebits.ir.types import ALL, canonical
 from samebits.runtime.devices import device_name, open_device
@@ -23,7 +24,7 @@ _DESCRIBED_OPS = 20
 
 
 def _nodes(arrays: Any) -> list[Node]:
-    return [item.node for item in trees.flatten(arrays)[0] if isinstance(item, Array)]
+    return [peeked(item.node) for item in trees.flatten(arrays)[0] if isinstance(item, Array)]
 
 
 def _compute(nodes: list[Node]) -> None:
@@ -154,6 +155,6 @@ def digest(value: Any) -> str:
     """BLAKE3 of the little-endian bytes in C order, as 64 hex digits."""
     is_plain = type(value) is np.ndarray and value.dtype in ALL
     hasher = blake3(max_threads=1)
-    for piece in pieces_of(value) if is_plain else pieces(asarray(value).node):
+    for piece in pieces_of(value) if is_plain else pieces(peeked(asarray(value).node)):
         hasher.update(canonical(piece).view(np.uint8).data)
     return hasher.hexdigest()

@@ -12,6 +12,7 @@ from samebits.frontend.numpy.maps import checked
 from samebits.frontend.numpy.promotion import (
     EXACT,
     RANGES,
+    REAL_FLOATS,
     cast,
     common_dtype,
     constant,
@@ -33,6 +34,7 @@ from samebits.frontend.numpy.ufuncs import (
     unary,
     unsupported,
 )
+from samebits.frontend.transforms.context import DIFFERENTIATING
 from samebits.ir.errors import TraceError
 from samebits.ir.types import BOOL, COMPLEX, F64, INTEGERS, U64
 
@@ -139,6 +141,9 @@ def pow(x1: Any, x2: Any, /) -> Array:
         return square(x)
     if x.dtype in INTEGERS:
         return _integer_power(x, x2)
+    if DIFFERENTIATING.get():
+        # The derivatives of the next two would not have the bits of a traced exponent's.
+        return _power(x, y)
     if x2 == -1:
         return reciprocal(x)
     if x2 == 0.5 and x.dtype not in COMPLEX:
@@ -274,6 +279,9 @@ def clip(
 
 def relu(x: Any, /) -> Array:
     """maximum(x, 0)."""
+    x = operand(x)
+    if isinstance(x, Array) and x.dtype in REAL_FLOATS:
+        return apply("relu", x)
     return maximum(x, False)
 
 

@@ -12,6 +12,7 @@ from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise, maps, views
 from samebits.frontend.numpy.arguments import as_int
 from samebits.frontend.strides import Layout, in_c_order
+from samebits.frontend.transforms.context import peeked
 from samebits.ir import ops
 from samebits.ir.errors import BoundsError, TraceError
 from samebits.ir.types import BOOL, I64, INTEGERS, U64, Data, Shape, c_strides
@@ -128,6 +129,7 @@ def require_mask_fits(mask: Array | Data, shape: Shape) -> None:
 def _true_places(mask: Array | Data) -> Array:
     if isinstance(mask, np.ndarray):
         return asarray(np.flatnonzero(mask))
+    mask = Array(peeked(mask.node))
     if mask.node.trace is not None and mask.node.trace.is_open:
         raise TraceError(
             "the shape that a traced mask selects depends on its values",
@@ -148,6 +150,7 @@ def _sliced(part: slice, extent: int) -> range:
 
 
 def _slice_end(end: Any) -> int:
+    end = Array(peeked(end.node)) if isinstance(end, Array) else end
     if isinstance(end, Array) and end.node.trace is not None and end.node.trace.is_open:
         raise TraceError(
             "the length of a slice with a traced end depends on its value",

@@ -233,6 +233,9 @@ def softmax(x: Any, /, axis: Any = -1) -> Array:
     """e / sum(e), with e = exp(x - max(x))."""
     samples, dtype = _samples(x, None)
     largest = max(samples, axis, keepdims=True, initial=None if samples.size else 0)
+    if largest.node.trace is not None:
+        # The shift cancels, so its gradient would be rounding errors alone.
+        largest = apply("stop_gradient", largest)
     weights = transcendental.exp(elementwise.subtract(samples, largest))
     return cast(elementwise.divide(weights, sum(weights, axis, keepdims=True)), dtype)
 
