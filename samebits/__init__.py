@@ -11,6 +11,7 @@ from samebits.frontend.circuit.state import State
 from samebits.frontend.compile import compile, default_pipeline
 from samebits.frontend.composite import composite
 from samebits.frontend.control import *
+from samebits.frontend.loops import *
 from samebits.frontend.mlir import *
 from samebits.frontend.numpy import inspection as _inspection
 from samebits.frontend.numpy import random

@@ -147,7 +147,9 @@ class Statements:
                 self.line(f"{pointer}[{index}] = {value};")
         elif isinstance(op, CheckOp) and self.bindings:
             status, at = f"((i64*)b{self.bindings.status})", 2 * self.bindings.checks.index(op)
-            self.line(f"if (!{args[1]}) {status}[{at}] = 1, {status}[{at + 1}] = {args[0]};")
+            # In a loop, the first failure is the one to report.
+            is_first = f"!{args[1]} && !{status}[{at}]"
+            self.line(f"if ({is_first}) {status}[{at}] = 1, {status}[{at + 1}] = {args[0]};")
             self._define(op.result, f"{args[1]} ? {args[0]} : 0")
         else:
             message = f"{op.name} cannot appear in this kernel body"

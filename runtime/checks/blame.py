@@ -9,7 +9,7 @@ from samebits.passes.pipeline import PASSES, Pipeline, run_passes
 from samebits.runtime import lowering
 from samebits.runtime.checks.cases import Case
 from samebits.runtime.checks.narrowing import Search
-from samebits.runtime.checks.slices import TooCostly
+from samebits.runtime.checks.slice_rules import TooCostly
 from samebits.runtime.device import Device
 
 

@@ -85,6 +85,9 @@ class Checked:
 
         raise explain(difference, self.device, self._pipeline)
 
+    def _is_small(self, budget: Budget) -> bool:
+        return costs.block_seconds(main_of(self._module).body.block) <= budget.left
+
     def _spot(
         self, arguments: Sequence[Buffer], overwriting: Overwriting
     ) -> tuple[list[Buffer], Evidence]:
@@ -92,7 +95,7 @@ class Checked:
         key = records.key_of(self._module, self._program, self.device)
         if is_cited := (coverage := records.load(key)) is not None:
             results = self._timed(arguments, overwriting)
-        elif costs.block_seconds(main_of(self._module).body.block) <= budget.left:
+        elif self._is_small(budget):
             results, coverage = self._compare_whole(arguments, overwriting)
         else:
             results, coverage = self._compare_slices(arguments, overwriting, budget)

@@ -4,224 +4,43 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from samebits.ir import ops
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.reference import arrays
-from samebits.ir.reference.interpreter import reference_of
-from samebits.ir.reference.philox import philox
-from samebits.ir.types import FLOATS, I64, U32, U64, Data, c_strides
-from samebits.runtime import costs
-from samebits.runtime.checks.cones import Cone, cube, words_of
+from samebits.ir.dialects.control import ControlOp
+from samebits.ir.types import Data
+from samebits.runtime.checks.slice_rules import (
+    COLLECTIVE,
+    GATHERED,
+    POINTWISE,
+    REQUEST,
+    Index,
+    Rule,
+    TooCostly,
+    lanes,
+    whole,
+)
 from samebits.runtime.checks.words import Words
 
-# Flat positions, or None for all of them.
-Index: TypeAlias = Data | None
 Reader: TypeAlias = Callable[[Index], Data]
-# A rule asks for elements of values, and is sent them. It asks for time with a number of seconds.
-Rule: TypeAlias = Generator[tuple[SSAValue, Index] | float, Any, Data]
-
-_REQUEST = 1.5e-5
-_GATHERED = 1e-8
 
 
-class TooCostly(Exception):
-    """The elements take more time than was allowed, or an input that no longer exists."""
-
-
-def _map(op: DefinedOp, index: Data) -> Rule:
-    yield costs.map_seconds(op, len(index))
-    operands = []
-    for operand in op.args:
-        operands.append((yield operand, index if array_type(operand.type).shape else None))
-    assert op.definition.reference is not None
-    return np.broadcast_to(op.definition.reference(*operands, **op.params), len(index))
-
-
-def _check(op: DefinedOp, index: Data) -> Rule:
-    if not (yield op.args[1], index).all():
-        # The run is about to report that.
+def _first_trip(argument: BlockArgument, index: Index) -> Rule:
+    """A body's argument starts as an operand, or as a row of one."""
+    op, size = argument.block.parent_op(), array_type(argument.type).size
+    if not isinstance(op, ControlOp):
         raise TooCostly
-    result: Data = yield op.args[0], index
+    operand = op.operands[op.steering + argument.index]
+    if later_rows := array_type(operand.type).size - size:
+        index = (np.arange(size) if index is None else index) + later_rows * op.param("reverse")
+    result: Data = yield operand, index
     return result
-
-
-def _iota(op: DefinedOp, index: Data) -> Rule:
-    yield 0.0
-    return index.astype(op.type.dtype)
-
-
-def _view(op: DefinedOp, index: Data) -> Rule:
-    params, source = op.params, array_type(op.args[0].type)
-    if not ops.is_reshape(source, **params):
-        yield 3 * _GATHERED * len(index)
-        point = np.unravel_index(index, (1, *params["shape"]))
-        index = np.array((0, *params["strides"])) @ np.stack(point) + params["offset"]
-    result: Data = yield op.args[0], index
-    return result
-
-
-def _update(op: DefinedOp, index: Data) -> Rule:
-    base, values = op.args
-    shape, strides = array_type(values.type).shape, op.param("strides")
-    axes = sorted(zip(shape, strides, c_strides(shape)), key=lambda axis: -abs(axis[1]))
-    axes = [axis for axis in axes if axis[0] != 1]
-    spans = [(extent - 1) * abs(stride) for extent, stride, _ in axes]
-    if 0 in shape or any(sum(spans[k + 1 :]) >= abs(axis[1]) for k, axis in enumerate(axes)):
-        return (yield from _whole(op, op.result, index))
-    left = index - op.param("offset") - sum(min(0, (n - 1) * stride) for n, stride, _ in axes)
-    inside, position = left >= 0, np.zeros_like(index)
-    for extent, stride, step in axes:
-        along, left = np.divmod(left, abs(stride))
-        inside &= along < extent
-        position += (along if stride > 0 else extent - 1 - along) * step
-    inside &= left == 0
-    result = np.empty(len(index), op.type.dtype)
-    result[inside] = yield values, position[inside]
-    result[~inside] = yield base, index[~inside]
-    return result
-
-
-def _gather(op: DefinedOp, index: Data) -> Rule:
-    positions = yield op.args[1], index
-    if positions.min() < 0 or positions.max() >= array_type(op.args[0].type).size:
-        # A check has failed, which the run is about to report.
-        raise TooCostly
-    result: Data = yield op.args[0], positions.astype(I64)
-    return result
-
-
-def _lines(op: DefinedOp, firsts: Data, length: int, step: int) -> Rule:
-    """A row of the operand's elements from each of `firsts`."""
-    yield 2 * _GATHERED * len(firsts) * length
-    terms: Data = yield op.args[0], (firsts[:, None] + np.arange(length) * step).reshape(-1)
-    return terms.reshape(len(firsts), length)
-
-
-def _axis(op: DefinedOp) -> tuple[int, int]:
-    shape, axis = array_type(op.args[0].type).shape, op.param("axis")
-    return shape[axis], math.prod(shape[axis + 1 :])
-
-
-def _reduce(op: DefinedOp, index: Data) -> Rule:
-    length, inner = _axis(op)
-    yield _REQUEST * length.bit_length()
-    terms = yield from _lines(op, index // inner * length * inner + index % inner, length, inner)
-    return arrays.reduce(terms, fn=op.param("fn"), axis=1)
-
-
-def _scan(op: DefinedOp, index: Data) -> Rule:
-    length, inner = _axis(op)
-    along = index // inner % length
-    firsts, line = np.unique(index - along * inner, return_inverse=True)
-    reach = int(along.max()) + 1
-    yield (2 * _REQUEST + _GATHERED * reach * len(firsts)) * reach.bit_length()
-    terms = yield from _lines(op, firsts, reach, inner)
-    return np.asarray(arrays.scan(terms, fn=op.param("fn"), axis=1)[line, along])
-
-
-def _dot(op: DefinedOp, index: Data) -> Rule:
-    """Each run is a product of its own, so that all go through the reference side by side."""
-    dtype, (_, rows, columns) = op.type.dtype, op.type.shape
-    depth = array_type(op.args[0].type).shape[2]
-    run = min(depth, arrays.DOT_RUN) if dtype in FLOATS else depth
-    yield costs.product_seconds(dtype, run, len(index) * depth) + 2 * _GATHERED * len(index) * depth
-    left = yield from _lines(op, index // columns * depth, depth, 1)
-    firsts = index // (rows * columns) * depth * columns + index % columns
-    right = yield op.args[1], (firsts[:, None] + np.arange(depth) * columns).reshape(-1)
-    a, b = (np.pad(x.reshape(-1, depth), ((0, 0), (0, -depth % run))) for x in (left, right))
-    runs = arrays.dot(a.reshape(-1, 1, run), b.reshape(-1, run, 1)).reshape(len(index), -1)
-    return np.asarray(np.add.accumulate(runs, axis=1, dtype=dtype)[:, -1])
-
-
-def _argsort(op: DefinedOp, index: Data) -> Rule:
-    length = op.type.shape[1]
-    rows, line = np.unique(index // length, return_inverse=True)
-    yield _GATHERED * len(rows) * length * length.bit_length()
-    keys = yield from _lines(op, rows * length, length, 1)
-    return np.asarray(arrays.argsort(keys)[line, index % length])
-
-
-def _scatter(op: DefinedOp, index: Data) -> Rule:
-    x, rows, values = op.args
-    columns, (wanted, back) = op.type.shape[1], np.unique(index, return_inverse=True)
-    yield (_REQUEST + 1e-9 * array_type(rows.type).size) * len(wanted)
-    targets = yield rows, None
-    updates = [np.flatnonzero(targets == row) for row in (wanted // columns).tolist()]
-    counts = list(map(len, updates))
-    yield 4 * _REQUEST * max(counts) + _GATHERED * sum(counts) * max(counts)
-    slots = np.repeat(np.arange(len(wanted)), counts)
-    base = yield x, wanted
-    terms = yield values, np.concatenate(updates) * columns + wanted[slots] % columns
-    result = arrays.scatter(base[:, None], slots, terms[:, None], fn=op.param("fn"))
-    return np.asarray(result[back, 0])
-
-
-def _philox(op: DefinedOp, index: Data) -> Rule:
-    yield 20 * (_REQUEST + _GATHERED * len(index))
-    (key,) = yield op.args[0], None
-    row = (index // 4).astype(U64)
-    blocks = np.stack(philox([row & 0xFFFFFFFF, row >> 32, 0, op.param("stream")], int(key)), 1)
-    return np.asarray(blocks[np.arange(len(index)), index % 4], U32)
-
-
-def _basis(op: DefinedOp, index: Data) -> Rule:
-    yield 0.0
-    assert op.definition.reference is not None
-    unit = op.definition.reference(**op.params | {"index": 0, "shape": (1, 2)})[0, 0]
-    return np.asarray((index % (2 * op.type.shape[-2]) == 2 * op.param("index")) * unit)
-
-
-def _apply(op: DefinedOp, index: Data) -> Rule:
-    gates, dtype = op.param("gates"), op.type.dtype
-    yield len(gates) * costs.gate_seconds(dtype, 0)
-    anchor = int(index[0]) >> 1
-    watched = int(np.bitwise_or.reduce(index >> 1 ^ anchor))
-    cone = Cone(gates, anchor, watched)
-    yield cone.seconds(dtype)
-    state = yield op.args[0], words_of(cube(anchor, cone.needed))
-    matrices = yield op.args[1], np.arange(8 * len(gates))
-    words = cone.replay(state, matrices.reshape(-1, 8))
-    # A state reads back without -0.0, also where no gate has touched it.
-    return np.asarray(words[np.searchsorted(words_of(cube(anchor, watched)), index)] + 0)
-
-
-def _whole(op: Operation, value: SSAValue, index: Index) -> Rule:
-    yield costs.interpreter_seconds(op)
-    operands = []
-    for operand in op.operands:
-        operands.append((yield operand, None).reshape(array_type(operand.type).shape))
-    results = reference_of(op)(*operands)
-    result: Data = results if isinstance(op, DefinedOp) else results[op.results.index(value)]
-    result = result.reshape(-1)
-    return result if index is None else result[index]
-
-
-_POINTWISE = {
-    ops.MAP: _map,
-    ops.CHECK: _check,
-    ops.IOTA: _iota,
-    ops.VIEW: _view,
-    ops.UPDATE: _update,
-    ops.GATHER: _gather,
-    ops.PHILOX: _philox,
-    ops.BASIS: _basis,
-}
-# These read many elements for each of theirs, so a large share is cheaper to compute whole.
-_COLLECTIVE = {
-    ops.REDUCE: _reduce,
-    ops.SCAN: _scan,
-    ops.DOT: _dot,
-    ops.ARGSORT: _argsort,
-    ops.SCATTER: _scatter,
-    ops.APPLY: _apply,
-}
 
 
 class Slicer:
@@ -253,31 +72,34 @@ class Slicer:
         return index
 
     def _read(self, value: SSAValue, index: Index) -> Rule:
-        yield _GATHERED * len(index) if index is not None else 1e-9 * array_type(value.type).size
+        yield GATHERED * len(index) if index is not None else 1e-9 * array_type(value.type).size
         return self._readers[value](index)
 
     def _compute(self, value: SSAValue, index: Index) -> Rule:
         op, type = value.owner, array_type(value.type)
         if index is not None and not len(index):
             return np.empty(0, type.dtype)
-        yield _REQUEST
+        yield REQUEST
         if value in self._readers:
             return (yield from self._read(value, index))
-        if not isinstance(op, Operation):
-            raise TooCostly
+        if isinstance(value, BlockArgument):
+            return (yield from _first_trip(value, index))
+        assert isinstance(op, Operation)
         if index is not None and type.size == 1:
             return np.repeat((yield value, None), len(index))
+        if index is not None and isinstance(op, ControlOp):
+            return (yield from lanes(op, value, index))
         definition = op.definition if isinstance(op, DefinedOp) else None
         if index is not None and isinstance(op, DefinedOp):
-            if definition in _POINTWISE:
-                return (yield from _POINTWISE[definition](op, index))
-            if definition in _COLLECTIVE and 4 * len(index) < type.size:
-                return (yield from _COLLECTIVE[definition](op, index))
+            if definition in POINTWISE:
+                return (yield from POINTWISE[definition](op, index))
+            if definition in COLLECTIVE and 4 * len(index) < type.size:
+                return (yield from COLLECTIVE[definition](op, index))
         if definition in (ops.VIEW, ops.GATHER) and index is None and type.size:
             assert isinstance(op, DefinedOp)
-            yield _GATHERED * type.size
-            return (yield from _POINTWISE[definition](op, np.arange(type.size)))
-        return (yield from _whole(op, value, index))
+            yield GATHERED * type.size
+            return (yield from POINTWISE[definition](op, np.arange(type.size)))
+        return (yield from whole(op, value, index))
 
     def at(self, value: SSAValue, index: Index) -> Data:
         """Chains of any length are walked without recursion."""
@@ -299,7 +121,8 @@ class Slicer:
                     if (answer := self._results.get((operand, id(index)))) is None:
                         waiting.append((operand, index, self._compute(operand, index)))
                 else:
-                    answer = self._spend(request)  # type: ignore[func-returns-value]
+                    self._spend(request)
+                    answer = None
         assert answer is not None
         return np.asarray(answer)
 

@@ -22,7 +22,7 @@ from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.circuit import ApplyOp, BasisOp
-from samebits.ir.dialects.control import ControlOp, ScanOp, handed_on
+from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import Error
 from samebits.ir.names import name_values
 from samebits.ir.types import Data
@@ -30,7 +30,8 @@ from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Difference, Found
 from samebits.runtime.checks.circuits import CircuitCheck
 from samebits.runtime.checks.parts import split_reductions
-from samebits.runtime.checks.slices import Reader, Slicer, TooCostly
+from samebits.runtime.checks.slice_rules import TooCostly
+from samebits.runtime.checks.slices import Reader, Slicer
 from samebits.runtime.checks.words import Words, first_difference, read_words
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.sweeps import SweepRunner
@@ -84,13 +85,14 @@ class Spot:
         split_reductions(self._named, (held.name or "" for r in regions for held in r.held))
         block = main_of(module).body.block
         self._known: dict[SSAValue, Buffer] = {}
+        self._readers: dict[SSAValue, Reader] = {}
         self._holds: dict[Buffer, list[SSAValue]] = defaultdict(list)
         for argument, buffer in zip(block.args, arguments):
             self._hold(argument, buffer)
         self._ends_of_trips = {id(r.steps[-1]): list(walk(r.steps)) for r in regions if r.steps}
         self._writes: dict[int, list[int]] = defaultdict(list)
         self._claims: dict[int, list[_Claim]] = defaultdict(list)
-        self._readers: dict[SSAValue, list[_Claim]] = defaultdict(list)
+        self._users: dict[SSAValue, list[_Claim]] = defaultdict(list)
         self._stored = set(self._known)
         self._waiting = 0
         self._kernels: set[str] = set()
@@ -133,7 +135,7 @@ class Spot:
         waiting, seen = [claim.value], {claim.value}
         while waiting:
             if (value := waiting.pop()) in self._stored:
-                self._readers[value].append(claim)
+                self._users[value].append(claim)
             elif isinstance(value.owner, Operation):
                 sources = set(value.owner.operands) - seen
                 seen |= sources
@@ -142,7 +144,7 @@ class Spot:
     def _compute(
         self, value: SSAValue, index: Data | None, seconds: float
     ) -> tuple[Data, Slicer] | None:
-        slicer = _Readers(self._known, seconds).slicer
+        slicer = Slicer(self._readers, seconds)
         try:
             return slicer.at(value, index), slicer
         except (TooCostly, Error):
@@ -180,7 +182,7 @@ class Spot:
             return None
         runner = None
         with self._budget.checking():
-            for claim in (*claims, *(claim for value in dying for claim in self._readers[value])):
+            for claim in (*claims, *(claim for value in dying for claim in self._users[value])):
                 self._expect(claim)
             if isinstance(step, Sweeps) and claims:
                 applied = (c.value.owner for c in claims if isinstance(c.value.owner, ApplyOp))
@@ -190,6 +192,7 @@ class Spot:
                 )
         for value in dying:
             self._known.pop(value, None)
+            self._readers.pop(value, None)
         return runner
 
     def _compare(self, claim: _Claim, buffer: Buffer) -> None:
@@ -202,6 +205,7 @@ class Spot:
 
     def _hold(self, value: SSAValue, buffer: Buffer) -> None:
         self._known[value] = buffer
+        self._readers[value] = partial(read_words, buffer, array_type(value.type))
         self._holds[buffer].append(value)
 
     def after(self, step: Step, buffers: Sequence[Buffer]) -> None:
@@ -217,36 +221,3 @@ class Spot:
         for skipped in self._ends_of_trips.pop(id(step), ()):
             for claim in self._claims.pop(id(skipped), ()):
                 claim.is_tried = True
-
-
-def _first_trip(argument: BlockArgument) -> tuple[SSAValue, int] | None:
-    """The operand that a body's argument starts as, and the offset of its row in that."""
-    op = argument.block.parent_op()
-    if not isinstance(op, ControlOp):
-        return None
-    operand, size = op.operands[op.steering + argument.index], array_type(argument.type).size
-    is_last_row = isinstance(op, ScanOp) and op.param("reverse")
-    return operand, array_type(operand.type).size - size if is_last_row else 0
-
-
-class _Readers(dict[SSAValue, Reader]):
-    """Reads the values that buffers hold at this moment."""
-
-    def __init__(self, known: dict[SSAValue, Buffer], seconds: float):
-        self._known = known
-        self.slicer = Slicer(self, seconds)
-
-    def __contains__(self, value: object) -> bool:
-        return value in self._known or isinstance(value, BlockArgument)
-
-    def __missing__(self, value: SSAValue) -> Reader:
-        type = array_type(value.type)
-        if value in self._known:
-            return partial(read_words, self._known[value], type)
-        assert isinstance(value, BlockArgument)
-        if (first := _first_trip(value)) is None:
-            raise TooCostly
-        operand, offset = first
-        return lambda index: self.slicer.at(
-            operand, offset + (np.arange(type.size) if index is None else index)
-        )
