@@ -2,7 +2,7 @@
 The programs of lazy evaluation, kept by the graph's structure so that repeats build no IR.
 
 Python scalars are not part of the structure: they reach a program as arguments. So does the offset
-of a view or an update, such as the `i` of `x[i]`, once it has been seen to vary.
+of a view or an update, such as the `i` of `x[i]`, or a loop's count, once it has been seen to vary.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from samebits.frontend.graph import Listing, all_steps
-from samebits.ir import ops
+from samebits.ir import control, ops
 from samebits.ir.errors import Error, Place
 from samebits.ir.types import I64, DType, read_scalar
 from samebits.runtime import host
@@ -67,6 +67,8 @@ def _take_apart(listing: Listing) -> tuple[Hashable, dict[int, dict[str, Any]], 
         if op is ops.CONSTANT:
             constants[number] = params = dict(items)
             structure[number] = op, params["dtype"], sources
+        elif op is control.LOOP and sources[0] in constants:
+            offsets[sources[0]] = int(constants.pop(sources[0])["value"])
         elif (op is ops.VIEW or op is ops.UPDATE) and _moves(
             listing, number, params := dict(items)
         ):

@@ -9,7 +9,7 @@ from samebits.codegen.iree.lanes import Arithmetic, Body, Lanes
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.writer import Index, Writer, type_name
 from samebits.codegen.kernels import Bindings, Grid
-from samebits.ir.dialects.array import ConstantOp
+from samebits.ir.dialects.array import ConstantOp, MapOp
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.kernel import GridOp, LoopOp, ReduceKernelOp
 from samebits.ir.types import BOOL, U8
@@ -19,11 +19,13 @@ _WORK_OF_A_GROUP = 1 << 20
 
 
 def _work(block: Block) -> int:
-    """The ops that one point runs. A trip count that comes at launch is guessed."""
+    """The ops that one point runs. A trip count that comes at launch is guessed, or its bound."""
     work = 0
     for op in block.ops:
         if isinstance(op, LoopOp):
             count = op.args[0].owner
+            if isinstance(count, MapOp) and count.fn == "minimum":
+                count = count.args[1].owner
             work += _work(op.body) * (int(count.value) if isinstance(count, ConstantOp) else 16)
         work += 1
     return work

@@ -8,15 +8,16 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from samebits.ir import control
 from samebits.ir.builder import IRBuilder, new_block
 from samebits.ir.dialects import array
-from samebits.ir.dialects.attributes import array_type
+from samebits.ir.dialects.attributes import array_type, dtype_of
 from samebits.ir.dialects.control import LoopOp, ScanOp, handed_on
 from samebits.ir.dialects.kernel import UNTIED, MapKernelOp
 from samebits.ir.kernel_builder import BodyBuilder, index_type, zeros
-from samebits.ir.types import I64, INTEGERS, ArrayType
+from samebits.ir.types import COMPLEX, I64, INTEGERS, ArrayType
 from samebits.ir.value import Value, call
 from samebits.passes.exact.bodies import Elements, Parts
 from samebits.passes.exact.grouping import MOST_BUFFERS, MOST_OPS, POINTWISE
 from samebits.passes.exact.indexing import Counter, Index
+from samebits.passes.exact.simplify import known
 
 # A kernel cannot be interrupted. So a launch does about this many ops, a fraction of a second's
 # work, but never so few trips that moving the state through memory would count.
@@ -76,8 +77,11 @@ class _Loop:
 class _Trip(Elements):
     """Finds a point's own state in `registers`, and the sliced operands at the trip's `row`."""
 
-    def __init__(self, loop: _Loop, body: BodyBuilder, inputs: Sequence[SSAValue]):
-        super().__init__({op for op in loop.ops if op not in loop.tables}, body, list(inputs))
+    def __init__(self, loop: _Loop, body: BodyBuilder, operands: dict[SSAValue, Value]):
+        found = {value: known(x) for value, x in operands.items() if x.dtype not in COMPLEX}
+        self.constants = {value: number for value, number in found.items() if number is not None}
+        inputs = [value for value in operands if value not in self.constants]
+        super().__init__({op for op in loop.ops if op not in loop.tables}, body, inputs)
         self.loop = loop
         self.slots.update((value, slot) for slot, value in enumerate(inputs))
         self.counters["point"] = body.args[0]
@@ -93,6 +97,8 @@ class _Trip(Elements):
             if _size(value) > 1 and index != self.point:
                 raise _CannotFuse
             return self.registers[value]
+        if value in self.constants:
+            return (self.body.constant(self.constants[value], dtype_of(value)),)
         if value in self.loop.sliced:
             index = index.plus(self.row, _size(value))
         return super().load(value, index)
@@ -114,8 +120,9 @@ def _kernel(
     that number is the last result.
     """
     body = BodyBuilder([index_type(*loop.sizes)], loop.op.location)
-    trip = _Trip(loop, body, [*loop.block.args, *(table.result for table in loop.tables)])
-    own, stacks = operands[: len(loop.block.args)], operands[len(loop.block.args) :]
+    own: dict[SSAValue, Value] = dict(zip(loop.block.args, operands))
+    own |= {table.result: builder.apply(table.definition, **table.params) for table in loop.tables}
+    trip, stacks = _Trip(loop, body, own), operands[len(loop.block.args) :]
     first_stack = len(trip.inputs)
     first_result = first_stack + len(stacks) + len(left)
     count, length = body.constant(trips, I64), loop.params.get("length", 0)
@@ -155,17 +162,17 @@ def _kernel(
     if left:
         body.store(first_result + len(loop.op.results), body.args[0].like(0), remaining - count)
 
-    tables = [builder.apply(table.definition, **table.params) for table in loop.tables]
-    whole = [k for k, value in enumerate(loop.carried) if _size(value) == loop.points]
+    whole = {k: value for k, value in enumerate(loop.carried) if _size(value) == loop.points}
+    read = [trip.slots[value] for value in whole.values() if value in trip.slots]
     tied = range(first_stack, first_stack + len(stacks))
     kernel = MapKernelOp.make(
-        [value.handle for value in (*own, *tables, *stacks, *left)],
-        [value.type for value in (*own[: len(loop.carried)], *stacks, *left)],
+        [value.handle for value in (*map(own.__getitem__, trip.inputs), *stacks, *left)],
+        [value.type for value in (*operands[: len(loop.carried)], *stacks, *left)],
         [body.finish()],
         extents=(loop.points,),
         scalars=tuple(trip.scalars),
         ties=(*[UNTIED] * len(loop.carried), *tied, *[UNTIED] * len(left)),
-        in_step=(*whole, *(first_result + k for k in whole)),
+        in_step=(*read, *(first_result + k for k in whole)),
     )
     return builder.insert(kernel)
 
