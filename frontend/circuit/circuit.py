@@ -14,13 +14,17 @@ from blake3 import blake3
 
 from samebits.frontend.array import Array
 from samebits.frontend.circuit import rows
+from samebits.frontend.circuit.blocks import BlockMethods
 from samebits.frontend.circuit.library import STANDARD
 from samebits.frontend.circuit.methods import Angle, GateMethods, Qubits
 from samebits.frontend.circuit.rows import Row
-from samebits.frontend.circuit.storage import Event, Storage
+from samebits.frontend.circuit.storage import Storage, first_dynamic, qubits_of
+from samebits.frontend.classical import expressions
+from samebits.frontend.classical.expressions import Bits, Expression, Variable
+from samebits.frontend.classical.handle import Classical, at_caller
+from samebits.frontend.classical.types import BIT, FLOAT
 from samebits.frontend.graph import caller
 from samebits.ir.errors import BoundsError, TraceError
-from samebits.ir.gates import CODES
 from samebits.ir.types import C128, COMPLEX, F64
 
 
@@ -38,10 +42,17 @@ def whole_number(value: Any, what: str, lowest: int = 0, limit: int | None = Non
 
 
 def _several(value: Any) -> list[Any]:
+    if isinstance(value, Classical):
+        return (
+            list(value) if expressions.extents(expressions.type_of(value.expression)) else [value]
+        )
     return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0 else [value]
 
 
-def _angle(value: Angle) -> Any:
+def as_angle(value: Angle) -> Any:
+    if isinstance(value, Classical):
+        with at_caller():
+            return Classical(expressions.cast(value.expression, FLOAT))
     if isinstance(value, Array | np.ndarray) and value.shape == () and value.dtype not in COMPLEX:
         traced = isinstance(value, Array) and value.node.trace is not None
         return value.astype(F64) if traced else float(value)
@@ -54,7 +65,7 @@ def _angle(value: Angle) -> Any:
         return math.inf
 
 
-class Circuit(GateMethods):
+class Circuit(GateMethods, BlockMethods):
     """
     Qubit 0 is the lowest bit of an amplitude's index.
 
@@ -68,6 +79,7 @@ class Circuit(GateMethods):
         # The classical registers and their widths. Bits are numbered through them in order.
         self.registers: dict[str, int] = {"c": bits} if bits else {}
         self.storage = Storage()
+        self._open = []
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Circuit:
@@ -82,6 +94,21 @@ class Circuit(GateMethods):
 
         return read_text(text)
 
+    @staticmethod
+    def from_qiskit(circuit: Any, inputs: Any = None) -> Circuit:
+        """
+        Converts a `QuantumCircuit`.
+
+        `inputs` maps its parameters and input variables, or their names, to values. It may also be
+        a row in the order of `circuit.parameters`. A parameter's value may be traced.
+        """
+        from samebits.frontend.circuit.qiskit_extra import require_qiskit
+
+        require_qiskit()
+        from samebits.frontend.circuit.qiskit_circuits import convert
+
+        return convert(circuit, inputs)
+
     def to_qasm(self) -> str:
         """OpenQASM 3 that reads back to the same digest."""
         from samebits.frontend.qasm.writer import write
@@ -92,6 +119,11 @@ class Circuit(GateMethods):
     def num_clbits(self) -> int:
         return sum(self.registers.values())
 
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether it does more than gates, first resets and final measurements, from all zeros."""
+        return first_dynamic(self.storage, 0) is not None
+
     def __len__(self) -> int:
         """The number of gates, after expansion."""
         return len(self.storage)
@@ -100,13 +132,20 @@ class Circuit(GateMethods):
         return f"<Circuit of {self.num_qubits} qubits and {len(self)} gates>"
 
     def constant_params(self) -> list[float]:
+        self.require_closed()
         if any(isinstance(param, Array) for param in self.storage.params):
             raise TraceError("this circuit has traced angles, with no values", where=caller())
         return self.storage.params
 
     def digest(self) -> str:
-        """Covers the gates, angles and measurements, and no names or source lines."""
+        """Covers the gates, angles, measurements and classical program, and no names or lines."""
         storage = self.storage
+        if not all(
+            isinstance(e.qubit, int) and isinstance(e.bit, int | None) for e in storage.events
+        ):
+            from samebits.frontend.circuit.encoding import encode
+
+            return blake3(encode(self)).hexdigest()
         events = [event[:4] for event in storage.events]
         head = (self.num_qubits, len(self), list(self.registers.values()), events)
         hasher = blake3(f"samebits circuit 1 {head}".encode())
@@ -124,12 +163,16 @@ class Circuit(GateMethods):
 
     def _add(self, gates: Iterable[Row]) -> Self:
         place = caller()
-        self.storage.add(gates, place.file, place.line)
+        for gate in gates:
+            if Classical in map(type, gate.params):
+                self.storage.add_gate(gate.kind, qubits_of(gate), gate.params, place)
+            else:
+                self.storage.add((gate,), place.file, place.line)
         return self
 
     def _named(self, name: str, *args: Any) -> Self:
         gate = STANDARD[name]
-        params = [_angle(arg) for arg in args[: gate.parameters]]
+        params = [as_angle(arg) for arg in args[: gate.parameters]]
         groups = [_several(arg) for arg in args[gate.parameters :]]
         lengths = {len(group) for group in groups} - {1}
         if len(lengths) > 1:
@@ -142,7 +185,7 @@ class Circuit(GateMethods):
 
     def _controlled(self, name: str, controls: Qubits, target: int, *params: Angle) -> Self:
         *on, target = self._qubits(f"a controlled {name}", [*_several(controls), target])
-        return self._add([rows.row(name, target, *map(_angle, params), on=on)])
+        return self._add([rows.row(name, target, *map(as_angle, params), on=on)])
 
     def gate(self, matrix: Any, target: int, controls: Qubits = ()) -> Self:
         """Applies any 2x2 matrix, unitary or not, where all the controls are 1."""
@@ -156,7 +199,7 @@ class Circuit(GateMethods):
 
     def gphase(self, theta: Angle) -> Self:
         """Multiplies every amplitude by exp(i theta)."""
-        return self._add([rows.row("gphase", 0, _angle(theta))])
+        return self._add([rows.row("gphase", 0, as_angle(theta))])
 
     def barrier(self, *qubits: Qubits) -> Self:
         """Does nothing, as gates never move."""
@@ -165,12 +208,28 @@ class Circuit(GateMethods):
                 whole_number(qubit, "a qubit", limit=self.num_qubits)
         return self
 
-    def measure(self, qubit: Qubits, cbit: int | Sequence[int]) -> Self:
-        qubits = self._qubits("measure", _several(qubit))
+    def _bit(self, bit: Any) -> Expression:
+        if isinstance(bit, Classical):
+            with at_caller():
+                target = self._target(bit)
+            if expressions.type_of(target) != BIT:
+                raise TraceError(f"expected a bit, got {bit!r}", where=caller())
+            return target
         if not self.registers:
             hint = "use Circuit(qubits, bits), or measure_all"
             raise TraceError("this circuit has no classical bits", where=caller(), hint=hint)
-        bits = [whole_number(bit, "a bit", limit=self.num_clbits) for bit in _several(cbit)]
+        return expressions.bits([whole_number(bit, "a bit", limit=self.num_clbits)], single=True)
+
+    def add_register(self, name: str, size: int) -> Classical:
+        """Adds classical bits, which get a part of their own in the keys of counts."""
+        if not isinstance(name, str) or name in self.registers:
+            raise TraceError(f"a register needs a new name, got {name!r}", where=caller())
+        self.registers[name] = whole_number(size, "a register's size", lowest=1)
+        return self.cregs[-1]
+
+    def measure(self, qubit: Qubits, cbit: Any) -> Self:
+        qubits = self._qubits("measure", _several(qubit))
+        bits = [self._bit(bit) for bit in _several(cbit)]
         if len(bits) != len(qubits):
             raise TraceError(
                 f"cannot measure {len(qubits)} qubits into {len(bits)} bits", where=caller()
@@ -198,15 +257,14 @@ class Circuit(GateMethods):
         return copy
 
     def _extend(self, other: Circuit, qubits: Sequence[int], bits: Sequence[int]) -> None:
-        for item, place in list(other.storage.in_order()):
-            if isinstance(item, Event):
-                bit = None if item.bit is None else bits[item.bit]
-                self.storage.add_event(item.name, qubits[item.qubit], bit, place)
-                continue
-            on = [qubits[q] for q in range(item.controls.bit_length()) if item.controls >> q & 1]
-            target = 0 if item.kind == CODES["gphase"] else qubits[item.target]
-            moved = item._replace(target=target, controls=sum(1 << qubit for qubit in on))
-            self.storage.add([moved], place.file, place.line)
+        other.require_closed()
+
+        def moved(leaf: Variable | Bits) -> Expression:
+            if isinstance(leaf, Variable):
+                return leaf
+            return Bits(tuple(bits[member] for member in leaf.members), leaf.type)
+
+        self.storage.extend(other.storage, qubits, moved)
 
     def copy(self) -> Circuit:
         copy = self._empty_copy()
@@ -246,7 +304,8 @@ class Circuit(GateMethods):
 
     def _unitary_items(self, wanted: str) -> list[tuple[Any, Any]]:
         if self.storage.events:
-            name = self.storage.events[0].name
+            first = self.storage.events[0]
+            name = "classical program" if first.qubit is None else first.name
             raise TraceError(f"a circuit with a {name} has no {wanted}", where=caller())
         return list(self.storage.in_order())
 

@@ -1,0 +1,1 @@
+"""The classical side of dynamic circuits: types, expressions and their values."""

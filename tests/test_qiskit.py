@@ -1,0 +1,125 @@
+"""Qiskit's circuits, and the Sampler."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import samebits as sb
+from tests.helpers import unitary
+
+qiskit = pytest.importorskip("qiskit")
+from qiskit import QuantumCircuit  # noqa: E402
+from qiskit.circuit import Gate, Parameter, ParameterVector, library  # noqa: E402
+from qiskit.quantum_info import Operator, random_unitary  # noqa: E402
+
+pytestmark = pytest.mark.usefixtures("on_interpreter")
+convert = sb.Circuit.from_qiskit
+A, B = Parameter("a"), Parameter("b")
+
+
+def holding(gate):
+    circuit = QuantumCircuit(max(gate.num_qubits, 1))
+    circuit.append(gate, range(gate.num_qubits)[::-1])
+    return circuit
+
+
+def custom(angle=0.4, name="mine"):
+    inner = QuantumCircuit(2, name=name, global_phase=0.3)
+    inner.ry(angle, 0)
+    inner.cz(0, 1)
+    return inner.to_gate()
+
+
+def test_every_standard_gate():
+    for name, gate in library.get_standard_gate_name_mapping().items():
+        if isinstance(gate, Gate):
+            circuit = holding(gate.base_class(*(0.37, -1.9, 2.6, 0.81)[: len(gate.params)]))
+            np.testing.assert_allclose(
+                unitary(convert(circuit)), Operator(circuit).data, atol=1e-14, err_msg=name
+            )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: custom(name="cx"), lambda: custom().control(1, ctrl_state=0, annotated=False), lambda: custom().inverse(annotated=True),
+        lambda: custom().control(2, ctrl_state=1, annotated=True).power(-2, annotated=True),
+        lambda: library.HGate().power(0.3, annotated=True), lambda: library.CXGate(ctrl_state=0),
+        lambda: library.CUGate(1, 2, 3, 4, ctrl_state=0), lambda: library.CUGate(1, 2, 3, 4).control(1, annotated=False),
+        lambda: library.MCXGate(3, ctrl_state=5), lambda: library.MCPhaseGate(0.3, 2), lambda: library.QFTGate(3),
+        lambda: library.UnitaryGate(random_unitary(2, seed=1)), lambda: library.PermutationGate([2, 0, 1]),
+        lambda: library.UnitaryGate(random_unitary(2, seed=1)).control(2, annotated=False),
+        lambda: library.DiagonalGate([1, 1, 1j, -1, 1, -1j, -1, 1]), lambda: library.MCMTGate(library.HGate(), 1, 2),
+        lambda: library.StatePreparation([0.6j, -0.8]), lambda: library.StatePreparation([0.6j, -0.8]).inverse(),
+        lambda: library.StatePreparation("+1r"), lambda: library.PauliGate("XYZ"),
+    ],
+)  # fmt: skip
+def test_other_gates(make):
+    circuit = holding(make())
+    np.testing.assert_allclose(unitary(convert(circuit)), Operator(circuit).data, atol=1e-12)
+
+
+def test_the_global_phase_is_the_first_gate_and_controls_are_not_decomposed():
+    circuit = QuantumCircuit(5, global_phase=0.5)
+    circuit.mcx([0, 1, 2, 3], 4)
+    assert convert(circuit).digest() == sb.Circuit(5).gphase(0.5).mcx(range(4), 4).digest()
+
+
+def parameterised():
+    circuit = QuantumCircuit(3, global_phase=A / 2)
+    for angle in (2 - A, 3 / B, 2**A, A**B, (A * B).sin() - B.exp() / A, abs(A - B).log(), -A, (A - B).sign(),
+                  A.arctan() + B.cos() * A.arccos(), (A + 1) / (B - 3), (A.tan() - 1) ** 3, B - A.arcsin()):  # fmt: skip
+        circuit.ry(angle, 0)
+        circuit.h(0)
+    circuit.append(custom(A + B).control(1, annotated=False), [0, 1, 2])
+    return circuit
+
+
+def test_parameter_expressions():
+    circuit = parameterised()
+    bound = circuit.assign_parameters([0.3, 1.7])
+    ours = convert(circuit, [0.3, 1.7])
+    for each in (ours, convert(bound)):
+        np.testing.assert_allclose(unitary(each), Operator(bound).data, atol=1e-12)
+    assert convert(circuit, {A: 0.3, "b": 1.7}).digest() == ours.digest()
+    traced = sb.compile(lambda row: sb.simulate(convert(circuit, row), "c128").words)
+    assert sb.digest(traced(np.array([0.3, 1.7]))) == sb.simulate(ours, "c128").digest()
+
+
+def test_a_vector_of_parameters():
+    vector, circuit = ParameterVector("v", 2), QuantumCircuit(1)
+    circuit.u(vector[1], vector[0], 0, 0)
+    for inputs in ({vector: [1, 2]}, {"v": sb.asarray([1, 2])}, {"v[0]": 1, vector[1]: 2}):
+        assert convert(circuit, inputs).digest() == sb.Circuit(1).u(2, 1, 0, 0).digest()
+
+
+@pytest.mark.parametrize(
+    "mistake, message",
+    [
+        (
+            lambda: convert(holding(library.UnitaryGate(np.eye(4)))),
+            r"unitary on 2 qubits(?s:.*)decompose it once.*save",
+        ),
+        (lambda: convert(holding(library.StatePreparation([0.5] * 4))), "decompose it once"),
+        (lambda: convert(holding(Gate("mine", 1, []))), "opaque instruction mine"),
+        (lambda: convert(parameterised()), "needs a value for a, b"),
+        (lambda: convert(parameterised(), [1]), r"row of 2 values, got shape \(1,\)"),
+        (lambda: convert(parameterised(), {"c": 1}), "no input 'c'"),
+        (lambda: convert(parameterised(), [1, "x"]), "real number"),
+        (lambda: convert("h q;"), "expected a QuantumCircuit"),
+    ],
+)
+def test_refusals(mistake, message):
+    with pytest.raises(sb.Error, match=message) as caught:
+        mistake()
+    assert caught.value.where.file == __file__
+
+
+def test_a_missing_extra_gives_the_install_hint():
+    code = "import sys; sys.modules['qiskit'] = None; import samebits.qiskit"
+    assert (
+        "samebits[qiskit]"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )
