@@ -1,5 +1,6 @@
 """Runs a function on placeholders, and lists the graph that it builds."""
 
+import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,7 +24,7 @@ from samebits.frontend.graph import (
 )
 from samebits.frontend.watch import Watch, watch
 from samebits.ir import ops
-from samebits.ir.errors import TraceError
+from samebits.ir.errors import Place, TraceError
 from samebits.ir.types import ArrayType, spell
 
 
@@ -43,12 +44,35 @@ ENTERED: ContextVar[_Entered | None] = ContextVar("entered", default=None)
 
 
 @contextmanager
+def _errors_uncovered() -> Iterator[None]:
+    """NumPy hides some of our errors about traced values behind its own."""
+    try:
+        yield
+    except ValueError as error:
+        # From `numpy_array[i] = traced`.
+        cause = error.__cause__
+        if isinstance(cause, TraceError) and "with a sequence" in str(error):
+            cause.hint = f"{NUMPY_HINT}; otherwise {cause.hint}"
+            raise cause from None
+        raise
+    except TypeError as error:
+        # From `np.zeros(traced)`.
+        if "Array(traced " not in str(error):
+            raise
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        hint = "a shape cannot depend on a traced value: name the argument in static="
+        where = Place(last.filename, last.lineno or 0)
+        raise TraceError(str(error), where=where, hint=hint) from None
+
+
+@contextmanager
 def inside_body() -> Iterator[None]:
     """Compiled functions become part of a body, and it cannot change the arrays from outside it."""
     outer = ENTERED.get() or _Entered()
     token = ENTERED.set(_Entered(outer.functions, outer.static))
     try:
-        yield
+        with _errors_uncovered():
+            yield
     finally:
         ENTERED.reset(token)
 
@@ -126,15 +150,9 @@ def trace_call(function: Callable[..., Any], call: Arguments) -> Traced:
     entered.add(function, call)
     token = ENTERED.set(entered)
     try:
-        leaves, structure = trees.flatten(call.call(function, map(Array, placeholders)))
+        with _errors_uncovered():
+            leaves, structure = trees.flatten(call.call(function, map(Array, placeholders)))
         leaves = [_result(value) for value in leaves]
-    except ValueError as error:
-        # NumPy hides our error from `numpy_array[i] = traced` behind one about sequences.
-        cause = error.__cause__
-        if isinstance(cause, TraceError) and "with a sequence" in str(error):
-            cause.hint = f"{NUMPY_HINT}; otherwise {cause.hint}"
-            raise cause from None
-        raise
     finally:
         trace.is_open = False
         ENTERED.reset(token)
