@@ -43,7 +43,9 @@ def as_operand(value: Any) -> Array | Data:
             hint="pass arrays, numbers, and tuples, lists and dicts of them, "
             "or name the argument in static=",
         )
-    if isinstance(value, np.ndarray | np.generic) and value.dtype in ALL:
+    # `asarray` refuses a masked array, whose mask would be lost.
+    is_plain = isinstance(value, np.ndarray | np.generic) and not hasattr(value, "mask")
+    if is_plain and value.dtype in ALL:
         return np.asarray(value)
     return asarray(value)
 

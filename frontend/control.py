@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, Self
 
 import numpy as np
@@ -50,8 +50,8 @@ class Stream:
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
-        # The work that is running is still at the front.
-        self._queue: deque[list[Node]] = deque()
+        # The work that is running is still at the front. Each has its caller's settings.
+        self._queue: deque[tuple[Context, list[Node]]] = deque()
         self._error: Exception | None = None
         self._process = os.getpid()
 
@@ -65,7 +65,7 @@ class Stream:
         with self._condition():
             if not self._queue:
                 threading.Thread(target=self._work, name="samebits stream").start()
-            self._queue.append(nodes)
+            self._queue.append((copy_context(), nodes))
 
     def _work(self) -> None:
         """It ends with the queue, so an idle stream holds no thread."""
@@ -73,7 +73,7 @@ class Stream:
             is_busy = bool(self._queue)
         while is_busy:
             try:
-                _compute(self._queue[0])
+                self._queue[0][0].run(_compute, self._queue[0][1])
             except Exception as error:
                 self._error = self._error or error.with_traceback(None)
             with self._changed:

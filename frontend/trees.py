@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from samebits.frontend.graph import caller
+from samebits.ir.errors import TraceError
+
 
 def exact_key(value: Any) -> tuple[Any, ...]:
     """
@@ -37,7 +40,11 @@ def flatten(tree: Any) -> tuple[list[Any], Hashable]:
     {'a': ('x', 'y'), 'b': None}
     """
     leaves: list[Any] = []
-    return leaves, _structure(tree, leaves)
+    try:
+        return leaves, _structure(tree, leaves)
+    except RecursionError:
+        message = f"a {type(tree).__name__} contains itself, or is nested too deep"
+        raise TraceError(message, where=caller()) from None
 
 
 def _structure(item: Any, leaves: list[Any]) -> tuple[Any, ...] | None:

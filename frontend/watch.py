@@ -5,7 +5,8 @@ Finding what the function can reach is slow, and is done once. It leaves a flat 
 """
 
 import sys
-from collections import deque
+from array import array as typed_array
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from operator import is_
 from types import (
     BuiltinMethodType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -34,6 +36,7 @@ _MISSING: Any = object()
 _PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), range, object})
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"samebits", "numpy", "ml_dtypes"}
 _ONLY_WRITE = (Attribute("append"), Attribute("extend"), Attribute("add"))
+_DICT_VIEWS: Any = tuple(map(type, ({}.keys(), {}.values(), {}.items())))
 _COPIED_UP_TO = 4096
 
 
@@ -52,12 +55,12 @@ class Watch:
             for owner, name, value in self.attributes:
                 if getattr(owner, name, _MISSING) is not value:
                     return False
+            for probe in self.probes:
+                if not probe():
+                    return False
         except ValueError:
-            # A closure variable was deleted, or an array was left behind by an assignment.
+            # A variable was deleted, memory was released, or an assignment left an array behind.
             return False
-        for probe in self.probes:
-            if not probe():
-                return False
         return True
 
 
@@ -71,6 +74,11 @@ def _bytes_of(data: Data) -> Any:
 def _array_probe(array: Data) -> Callable[[], bool]:
     layout, saved = (array.shape, array.strides, array.dtype), bytearray(_bytes_of(array))
     return lambda: (array.shape, array.strides, array.dtype) == layout and saved == _bytes_of(array)
+
+
+def _memory_probe(memory: Any) -> Callable[[], bool]:
+    saved = memory.tobytes()
+    return lambda: bool(memory.tobytes() == saved)
 
 
 def _items_probe(items: Any) -> Callable[[], bool]:
@@ -207,6 +215,8 @@ class _Search:
 
     def _enter_function(self, function: FunctionType, owner: Any = _MISSING) -> None:
         code = function.__code__
+        if vars(function).keys() - {"__wrapped__"}:
+            self._along(vars(function), ())
         is_users = self._is_users(function.__globals__.get("__name__"))
         if not is_users and not hasattr(function, "__wrapped__"):
             self._deeper(owner)
@@ -257,6 +267,21 @@ class _Search:
                 if not is_idle and not name.startswith("__dataclass"):
                     self._member(value, name, self._entry(vars(kind), name), ())
 
+    def _enter_array(self, array: Data) -> None:
+        plain = np.asarray(array)
+        self.watch.probes.append(_array_probe(plain))
+        if plain.dtype == object:
+            self._along(tuple(plain.flat), ())
+        # A subclass may hold more, such as a mask.
+        self._along(getattr(array, "__dict__", None), ())
+
+    def _enter_module(self, module: ModuleType) -> None:
+        names = vars(module) if self._is_users(module.__name__) else {}
+        for name in [name for name in names if not name.startswith("__")]:
+            self._deeper(self._entry(names, name))
+        if names:
+            self.watch.probes.append(_items_probe(names))
+
     def _enter(self, value: Any) -> None:
         """Watches all of a value."""
         if isinstance(value, Array):
@@ -264,7 +289,12 @@ class _Search:
             with suppress(TraceError):
                 self._attribute(value, "node")
         elif isinstance(value, np.ndarray):
-            self.watch.probes.append(_array_probe(np.asarray(value)))
+            self._enter_array(value)
+        elif isinstance(value, typed_array | memoryview | np.void):
+            with suppress(ValueError):
+                self.watch.probes.append(_memory_probe(value))
+        elif isinstance(value, ModuleType):
+            self._enter_module(value)
         elif isinstance(value, Circuit):
             self.watch.probes.append(_circuit_probe(value))
         elif isinstance(value, FunctionType):
@@ -275,7 +305,13 @@ class _Search:
             self._along(value.__self__, (Attribute(value.__name__),))
         elif isinstance(value, partial):
             self._along((value.func, *value.args, value.keywords), ())
-        elif isinstance(value, dict):
+        elif isinstance(value, np.vectorize):
+            self._along(value.pyfunc, ())
+        elif isinstance(value, ChainMap | UserDict | UserList):
+            self._along(vars(value), ())
+        elif isinstance(value, _DICT_VIEWS):
+            self._along(value.mapping, ())
+        elif isinstance(value, dict | MappingProxyType):
             self._enter_items(value.keys())
             self._enter_items(value.values())
         elif isinstance(value, tuple | list | set | frozenset | deque | bytearray):

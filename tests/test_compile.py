@@ -1,5 +1,6 @@
 """`compile`: signatures, static and donated arguments, methods, tracers and stale results."""
 
+import array
 import collections
 import copy
 import dataclasses
@@ -286,6 +287,24 @@ class Slotted:
         (lambda: lambda k=1.0: k, lambda c: c(), lambda c: setattr(c, "__defaults__", (2.0,))),
         (lambda: lambda k=np.ones(1): k, lambda c: c(), lambda c: c().fill(2)),  # noqa: B008
         (lambda: sb.Circuit(1).x(0), len, lambda c: c.x(0)),
+        (lambda: collections.ChainMap({"a": 1}), lambda c: c["a"], lambda c: c.update(a=2)),
+        (lambda: collections.UserDict(a=1), lambda c: c["a"], lambda c: c.update(a=2)),
+        (lambda: collections.UserList([1]), sum, lambda c: c.append(1)),
+        (lambda: array.array("d", [1]), sum, lambda c: c.append(1)),
+        (lambda: memoryview(bytearray([1])), sum, lambda c: c.__setitem__(0, 2)),
+        (lambda: np.ones(1, [("a", "f8")])[0], lambda c: c["a"], lambda c: c.__setitem__("a", 2)),
+        (lambda: np.array([[1], []], object), lambda c: c[0][-1], lambda c: c[0].append(2)),
+        (lambda: np.ma.array([1, 1], mask=[0, 1]), np.ma.sum, lambda c: c.mask.fill(False)),
+        (
+            lambda: types.ModuleType("settings"),
+            lambda c: getattr(c, "k", 1),
+            lambda c: setattr(c, "k", 2),
+        ),
+        (
+            lambda: functools.singledispatch(abs),
+            lambda c: c(1),
+            lambda c: c.register(int, lambda _: 2),
+        ),
     ],
 )
 def test_an_edit_in_place_counts(make, use, edit):
@@ -294,6 +313,33 @@ def test_an_edit_in_place_counts(make, use, edit):
     assert function(X).tolist() == function(X).tolist() == [1, 2] and len(traces) == 1
     edit(captured)
     assert function(X).tolist() == function(X).tolist() == [2, 4] and len(traces) == 2
+
+
+@pytest.mark.parametrize(
+    ("wrap", "use"),
+    [
+        (types.MappingProxyType, lambda c: c["a"]),
+        (dict.values, sum),
+        (dict.items, lambda c: dict(c)["a"]),
+        (lambda table: np.vectorize(table.get), lambda c: c("a")),
+    ],
+)
+def test_an_edit_behind_a_wrapper_counts(wrap, use):
+    table, traces = {"a": 1.0}, []
+    captured = wrap(table)
+    function = interpreted(lambda x: traces.append(1) or x * use(captured))
+    assert function(X).tolist() == function(X).tolist() == [1, 2] and len(traces) == 1
+    table["a"] = 2.0
+    assert function(X).tolist() == [2, 4]
+
+
+def test_arguments_that_cannot_be_traced_faithfully_are_refused():
+    function, cycle = interpreted(lambda x: x), []
+    cycle.append(cycle)
+    with pytest.raises(sb.TraceError, match="masked"):
+        function(np.ma.array([1, 2], mask=[0, 1]))
+    with pytest.raises(sb.TraceError, match="contains itself"):
+        function(cycle)
 
 
 def test_only_what_is_named_is_watched():

@@ -390,3 +390,10 @@ def test_a_long_product_does_not_start_on_the_interpreter():
     row = sb.asarray(np.ones((1, 1, 50_000)))
     product = sb.Array(record(ops.DOT, row.node, views.view(row, (1, 50_000, 1), (0, 1, 0)).node))
     assert product.item() == 50_000 and product.device != "interpreter"
+
+
+def test_a_stream_checks_at_the_level_of_its_caller():
+    y = sb.asarray(np.ones(3), device="cpu") * 2
+    with sb.Stream(), sb.checking("full"):
+        sb.async_eval(y)
+    assert y.evidence.check == "full"
