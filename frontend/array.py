@@ -12,7 +12,7 @@ import numpy as np
 
 from samebits.frontend.evaluate import buffer_of, evaluate, is_evaluated, read
 from samebits.frontend.graph import Node, caller
-from samebits.frontend.numpy.arguments import as_device, one_of
+from samebits.frontend.numpy.arguments import ORDERS, as_device, one_of
 from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError, UnavailableError
 from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape
@@ -169,8 +169,8 @@ class Array:
     def tolist(self) -> Any:
         return read(self.node).tolist()
 
-    def tobytes(self) -> bytes:
-        return read(self.node).tobytes()
+    def tobytes(self, order: str = "C") -> bytes:
+        return read(self.node).tobytes("C" if one_of(order, ("C", "F"), "order") == "C" else "F")
 
     def item(self, *index: Any) -> Any:
         if index:
@@ -199,6 +199,9 @@ class Array:
 
     def __float__(self) -> float:
         return float(self._real_item())
+
+    def __trunc__(self) -> int:
+        return int(self)
 
     def __complex__(self) -> complex:
         return complex(self.item())
@@ -263,8 +266,17 @@ class Array:
         return Array(self.node)
 
     def astype(
-        self, dtype: Any, *, casting: str = "unsafe", copy: bool = True, device: Any = None
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: str = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+        *,
+        device: Any = None,
     ) -> Array:
+        """An array has no layout and no subclasses, so `order` and `subok` have no effect."""
+        one_of(order, ORDERS, "order")
         if casting != "unsafe" and not promotion.can_cast(self, dtype, casting):
             message = f"{self.dtype} to {as_dtype(dtype)} is not a {casting} cast"
             raise TraceError(message, where=caller())

@@ -10,6 +10,7 @@ import pytest
 import samebits as sb
 from samebits.ir import types
 from samebits.ir.value import evaluate
+from tests.helpers import assert_same_bits
 from tests.samples import (
     DTYPES,
     FLOATS,
@@ -258,3 +259,36 @@ def every_function(a, b, c):
 @pytest.mark.parametrize("dtype", slow_except(types.I64, types.F16))
 def test_device_matches_the_interpreter(dtype, device):
     assert_device_agrees(every_function, edge_cases(dtype, 3), device)
+
+
+@pytest.mark.parametrize("dtype", [types.I8, types.U16, types.I64, types.U64], ids=str)
+def test_common_divisors_and_multiples(dtype):
+    # Neighbours in these two sequences take Euclid's algorithm the most steps.
+    slowest = []
+    for factor in (1, 2):
+        a, b = 1, 1
+        while factor * b + a <= np.iinfo(dtype).max:
+            a, b = b, factor * b + a
+        slowest += [(a, b), (b, a)]
+    a, b = np.hstack([edge_cases(dtype, 2), np.array(slowest, dtype).T])
+    for function in (np.gcd, np.lcm):
+        assert_matches(function(lazy(a), lazy(b)), function(a, b), a, b)
+    with pytest.raises(sb.TraceError, match="gcd is not defined for float"):
+        sb.gcd(1.5, 3)
+
+
+@pytest.mark.parametrize("dtype", [types.F16, types.F32, types.F64], ids=str)
+def test_sinc_and_logaddexp2_have_the_bits_of_their_formulas(dtype):
+    a, b = edge_cases(dtype, 2)
+    x, y = (lazy(one).astype(sb.promote_types(dtype, sb.float32)) for one in (a, b))
+    turn = x * np.pi
+    assert_same_bits(np.sinc(lazy(a)), sb.where(x == 0, 1, sb.sin(turn) / turn).astype(dtype))
+    larger = sb.maximum(x, y)
+    total = larger + sb.log1p(sb.exp2(-abs(x - y))) / 0.6931471805599453
+    found = np.logaddexp2(lazy(a), lazy(b))
+    assert_same_bits(found, sb.where(sb.isinf(larger), larger, total).astype(dtype), a, b)
+    with quietly():
+        expected, eps = np.logaddexp2(a, b), np.finfo(dtype).eps
+        np.testing.assert_allclose(np.asarray(found), expected, 4 * eps, 4 * eps)
+    assert sb.logaddexp2(lazy(dtype.type(3)), 3).item() == 4
+    assert sb.sinc(lazy(np.int8(0))).dtype == np.sinc(np.int8(0)).dtype

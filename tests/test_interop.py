@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import operator
 import pickle
 
@@ -246,3 +247,18 @@ def test_dlpack_with_pytorch():
         assert_same_bits(back, INTS.T.astype(dtype))
     with pytest.raises(sb.Error, match="detach"):
         sb.from_dlpack(torch.ones(1, requires_grad=True))
+
+
+def test_layouts_may_be_asked_for():
+    data = np.arange(6.0).reshape(2, 3)
+    x = sb.asarray(data, device="interpreter")
+    assert x.astype("f4", "F", subok=False).tobytes("F") == data.astype("f4").tobytes("F")
+    assert np.ones_like(x, order="F").tolist() == np.ones_like(data).tolist()
+    assert math.trunc(-x[1, 2] / 2) == -2
+
+
+def test_shapes_beyond_numpys_limits_are_refused():
+    with pytest.raises(sb.TraceError, match="more elements than"):
+        sb.zeros((2**40, 2**40))
+    with pytest.raises(sb.BoundsError, match="65 axes"):
+        sb.zeros(3)[(None,) * 64]

@@ -91,3 +91,19 @@ def test_device_matches_the_interpreter(device):
 
     x = mixed(types.F32)
     assert_device_agrees(function, (x, x.ravel()[:21]), device)
+
+
+@pytest.mark.parametrize(
+    "shape, axis", [((40, 2), 0), ((2, 30, 2), -2), ((9,), 0), ((0, 3), 0), ((3, 0), 0)]
+)
+def test_unique_slices(shape, axis):
+    x = np.random.default_rng(0).integers(-1, 2, shape) / 2
+    found, expected = (np.unique(one, True, True, True, axis) for one in (lazy(x), x))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_matches(ours, theirs)
+
+
+def test_unique_slices_with_nan():
+    x = lazy([[np.nan, 2], [np.nan, 1], [5, 0], [np.nan, 1], [5, -0.0]])
+    assert sb.unique(x, True, axis=0)[1].tolist() == [2, 1, 0]
+    assert sb.unique(x, True, axis=0, equal_nan=False)[1].tolist() == [2, 1, 3, 0]

@@ -1,17 +1,31 @@
 """Reads the arguments that must be known while tracing: integers, shapes, axes and devices."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from samebits.frontend.graph import caller
-from samebits.ir.errors import BoundsError, Error, TraceError
+from samebits.ir.errors import BoundsError, Error, TraceError, UnsupportedError
 from samebits.ir.types import Shape
 from samebits.runtime.devices import AUTO, device_name, open_device
 
 # The interpreter is NumPy, which allows no more.
 MAX_RANK = 64
+ORDERS = ("C", "F", "A", "K")
 _ONLY_INT = frozenset({int})
+
+
+class MissingError(UnsupportedError, TraceError):
+    """NumPy has the function or the argument, and samebits does not."""
+
+
+def missing(what: str) -> MissingError:
+    return MissingError(
+        f"samebits does not have {what}",
+        where=caller(),
+        hint="outside compiled code, give NumPy np.asarray(x); its bits may vary by machine",
+    )
 
 
 def as_int(value: Any, what: str) -> int:
@@ -40,6 +54,9 @@ def as_shape(value: Any) -> Shape:
         raise TraceError(f"the shape {shape} has a negative size", where=caller())
     if len(shape) > MAX_RANK:
         raise TraceError(f"{len(shape)} axes are more than {MAX_RANK}", where=caller())
+    if math.prod(shape) >> 63:
+        message = f"the shape {shape} has more elements than an int64 can count"
+        raise TraceError(message, where=caller())
     return shape
 
 

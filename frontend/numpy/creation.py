@@ -10,7 +10,7 @@ import numpy as np
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import elementwise, maps, views
-from samebits.frontend.numpy.arguments import as_device, as_int, as_shape, one_of
+from samebits.frontend.numpy.arguments import ORDERS, as_device, as_int, as_shape, one_of
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.manipulation import broadcast_to, diagonal, moveaxis
 from samebits.ir.errors import TraceError
@@ -55,7 +55,7 @@ def array(
 
 def copy(x: Any, /, order: str = "K") -> Array:
     """It costs nothing. An array has no layout, so `order` has no effect."""
-    one_of(order, ("C", "F", "A", "K"), "order")
+    one_of(order, ORDERS, "order")
     return asarray(x)
 
 

@@ -16,7 +16,8 @@ from samebits.frontend import trees
 from samebits.frontend.array import Array, as_dtype, asarray
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import assignment, views
-from samebits.ir.errors import TraceError, UnsupportedError
+from samebits.frontend.numpy.arguments import ORDERS, missing
+from samebits.ir.errors import TraceError
 
 # These compare, print or save an array, and compute no numbers. NumPy may run them on values.
 _READERS = frozenset(
@@ -36,19 +37,7 @@ _UFUNC_METHODS = {
     ("multiply", "accumulate"): "cumprod",
 }
 # Settings that ask for nothing, whether or not NumPy's signature shows them as defaults.
-_IDLE = {"where": True, "casting": "same_kind", "order": "K", "subok": True, "dtype": None}
-
-
-class MissingError(UnsupportedError, TraceError):
-    """NumPy has the function or the argument, and samebits does not."""
-
-
-def _missing(what: str) -> MissingError:
-    return MissingError(
-        f"samebits does not have {what}",
-        where=caller(),
-        hint="outside compiled code, give NumPy np.asarray(x); its bits may vary by machine",
-    )
+_IDLE = {"where": True, "casting": "same_kind", "subok": True, "dtype": None}
 
 
 @cache
@@ -83,6 +72,9 @@ def _parameters(function: Callable[..., Any]) -> _Parameters:
 
 
 def _is_idle(name: str, value: Any, defaults: dict[str, Any]) -> bool:
+    if name == "order" and type(value) is str and value in ORDERS:
+        # Where our function has no order, NumPy's would only choose a layout.
+        return True
     candidates = [table[name] for table in (defaults, _IDLE) if name in table]
     return any(value is idle or (type(value) is str and value == idle) for idle in candidates)
 
@@ -94,7 +86,7 @@ def _keywords(
     taken = _parameters(function).keywords
     for name, value in given.items():
         if name not in taken and not _is_idle(name, value, defaults):
-            raise _missing(f"the argument {name}= of {label}")
+            raise missing(f"the argument {name}= of {label}")
     return {name: value for name, value in given.items() if name in taken}
 
 
@@ -154,7 +146,7 @@ def call(numpy_function: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
         return function(*args, **kwargs)
     label = f"np.{numpy_function.__name__}"
     if (function := functions().get(numpy_function.__name__)) is None:
-        raise _missing(label)
+        raise missing(label)
     theirs, ours = _parameters(numpy_function), _parameters(function)
     given, args = dict(kwargs), list(args)
     if not theirs.is_variadic:
@@ -178,8 +170,11 @@ def _on_host(value: Any) -> Any:
 
 def array_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     name, module = function.__name__, function.__module__
+    if module == "numpy.linalg" and name in ("norm", "vector_norm"):
+        # They have no `sb.linalg` to live in, as that name would promise the standard's extension.
+        return getattr(importlib.import_module(f"{__package__}.norms"), name)(*args, **kwargs)
     if module != "numpy" and not (module == "numpy.linalg" and name in _SAME_IN_LINALG):
-        raise _missing(f"{module.replace('numpy', 'np', 1)}.{name}")
+        raise missing(f"{module.replace('numpy', 'np', 1)}.{name}")
     if name in _DTYPE_QUERIES:
         return function(*(np.empty(0, asarray(x).dtype) for x in (*args, *kwargs.values())))
     if name in _READERS:
@@ -202,14 +197,14 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], given: dict
     name = ufunc.__name__
     label = f"np.{name}" if method == "__call__" else f"np.{name}.{method}"
     if getattr(np, name, None) is not ufunc:
-        raise _missing(f"the ufunc {name}, which is not NumPy's own")
+        raise missing(f"the ufunc {name}, which is not NumPy's own")
     if (name, method) == ("add", "at") and isinstance(inputs[0], Array):
         assignment.store(inputs[0], inputs[0].at[inputs[1]].add(inputs[2]))
         return None
     is_elementwise = method in ("__call__", "outer")
     function = functions().get(name if is_elementwise else _UFUNC_METHODS.get((name, method), ""))
     if function is None:
-        raise _missing(label)
+        raise missing(label)
     outs, dtype = given.pop("out", (None,) * ufunc.nout), None
     if not is_elementwise:
         given.setdefault("axis", 0)
@@ -222,5 +217,5 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], given: dict
     if ufunc.nout > 1:
         return tuple(_deliver(label, item, out) for item, out in zip(result, outs))
     if dtype is not None and (result.dtype != as_dtype(dtype) or result.dtype == bool):
-        raise _missing(f"{label} with dtype={as_dtype(dtype)}")
+        raise missing(f"{label} with dtype={as_dtype(dtype)}")
     return _deliver(label, result, outs[0])

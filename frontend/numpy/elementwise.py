@@ -40,9 +40,9 @@ from samebits.ir.types import BOOL, COMPLEX, F64, INTEGERS, U64
 
 __all__ = """
     abs absolute add around ceil clip conj conjugate copysign deg2rad degrees divide divmod fabs
-    float_power floor floor_divide fma fmax fmin fmod frexp heaviside imag ldexp maximum minimum mod
-    modf multiply nan_to_num negative nextafter positive pow power rad2deg radians real reciprocal
-    relu remainder rint round sign sqrt square subtract true_divide trunc where
+    float_power floor floor_divide fma fmax fmin fmod frexp gcd heaviside imag lcm ldexp maximum
+    minimum mod modf multiply nan_to_num negative nextafter positive pow power rad2deg radians real
+    reciprocal relu remainder rint round sign sqrt square subtract true_divide trunc where
 """.split()
 
 add = binary("add", "add", common_dtype, "x1 + x2.")
@@ -52,6 +52,8 @@ divide = binary("divide", "div", true_division, "x1 / x2. Integers divide as flo
 floor_divide = binary("floor_divide", "floor_divide", at_least_int8, "x1 // x2.")
 remainder = binary("remainder", "remainder", at_least_int8, "x1 % x2, with the sign of x2.")
 fmod = binary("fmod", "fmod", at_least_int8, "The exact remainder, with the sign of x1.")
+gcd = binary("gcd", "gcd", common_dtype, "The greatest common divisor of abs(x1) and abs(x2).")
+lcm = binary("lcm", "lcm", common_dtype, "The least common multiple of abs(x1) and abs(x2).")
 minimum = binary("minimum", "minimum", common_dtype, "NaN wins, and -0.0 is below 0.0.")
 maximum = binary("maximum", "maximum", common_dtype, "NaN wins, and -0.0 is below 0.0.")
 copysign = binary("copysign", "copysign", inexact, "x1 with the sign of x2. NaN is positive.")

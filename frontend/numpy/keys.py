@@ -10,7 +10,7 @@ import numpy as np
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise, maps, views
-from samebits.frontend.numpy.arguments import as_int
+from samebits.frontend.numpy.arguments import MAX_RANK, as_int
 from samebits.frontend.strides import Layout, in_c_order
 from samebits.frontend.transforms.context import peeked
 from samebits.ir import ops
@@ -203,6 +203,8 @@ def select(x: Array, parts: list[Any]) -> Selection:
                 stride = own[axis + taken - 1] if taken else 1
                 terms.append(index if stride == 1 else index * stride)
         axis += taken
+    if len(shape) > MAX_RANK:
+        raise BoundsError(f"{len(shape)} axes are more than {MAX_RANK}", where=caller())
     window = Layout(tuple(shape), tuple(strides), offset)
     if not terms:
         return Selection(window)
@@ -231,7 +233,7 @@ def basic_window(extents: Shape, items: tuple[Any, ...]) -> Layout | None:
             elif type(item) is int and -extents[axis] <= item < extents[axis]:
                 offset += item % extents[axis] * own[axis]
                 axis += 1
-            elif item is None:
+            elif item is None and len(extents) + len(items) <= MAX_RANK:
                 shape += (1,)
                 strides += (0,)
             elif item is ...:

@@ -10,6 +10,7 @@ from samebits.frontend.numpy import (
     elementwise,
     joining,
     logic,
+    manipulation,
     rearrange,
     recipes,
     transcendental,
@@ -97,28 +98,67 @@ def _terms(x: Any, dtype: Any) -> Array:
     return array if dtype is None else astype(array, dtype)
 
 
+def _mask(x: Array, where: Any) -> Array:
+    mask = asarray(where)
+    if mask.dtype != BOOL:
+        raise TraceError(f"where= takes bools, not a {mask.node.type}", where=caller())
+    return asarray(manipulation.broadcast_to(mask, x.shape))
+
+
+def _chosen(x: Array, where: Any, neutral: Any) -> Array:
+    """`x`, with `neutral` for the elements that `where` leaves out."""
+    if where is True:
+        return x
+    return apply("where", _mask(x, where), x, cast(_scalar(neutral), x.dtype))
+
+
 def sum(
-    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """The sum, as a tree of adjacent pairs. `initial` is added last."""
-    return _reduce("add", _terms(x, dtype), axis, keepdims, initial)
+    return _reduce("add", _chosen(_terms(x, dtype), where, 0), axis, keepdims, initial)
 
 
 def prod(
-    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """The product, by the same tree as `sum`."""
-    return _reduce("mul", _terms(x, dtype), axis, keepdims, initial)
+    return _reduce("mul", _chosen(_terms(x, dtype), where, 1), axis, keepdims, initial)
 
 
-def min(x: Any, /, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Array:
+def _extreme(fn: str, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Array:
+    if where is not True and initial is None:
+        hint = "give initial=, which is the result where nothing is chosen"
+        raise TraceError(f"a {fn} with where= needs a first value", where=caller(), hint=hint)
+    return _reduce(fn, _chosen(asarray(x), where, initial), axis, keepdims, initial)
+
+
+def min(
+    x: Any, /, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Array:
     """The least element. NaN wins, and -0.0 is below 0.0."""
-    return _reduce("minimum", asarray(x), axis, keepdims, initial)
+    return _extreme("minimum", x, axis, keepdims, initial, where)
 
 
-def max(x: Any, /, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Array:
+def max(
+    x: Any, /, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Array:
     """The greatest element. NaN wins, and -0.0 is below 0.0."""
-    return _reduce("maximum", asarray(x), axis, keepdims, initial)
+    return _extreme("maximum", x, axis, keepdims, initial, where)
 
 
 def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
@@ -127,14 +167,14 @@ def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     return elementwise.subtract(max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims))
 
 
-def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+def all(x: Any, /, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Array:
     """Whether no element is zero."""
-    return prod(x, axis, BOOL, keepdims=keepdims)
+    return prod(x, axis, BOOL, keepdims=keepdims, where=where)
 
 
-def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+def any(x: Any, /, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Array:
     """Whether some element is not zero."""
-    return sum(x, axis, BOOL, keepdims=keepdims)
+    return sum(x, axis, BOOL, keepdims=keepdims, where=where)
 
 
 def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
@@ -168,19 +208,24 @@ def _samples(x: Any, dtype: Any) -> tuple[Array, DType]:
     return widened(array), array.dtype
 
 
-def _count(x: Array, axis: Any) -> int:
-    return math.prod(x.shape[index] for index in _axes(axis, x))
+def _count(x: Array, axis: Any, keepdims: bool, where: Any) -> Array | int:
+    if where is True:
+        return math.prod(x.shape[index] for index in _axes(axis, x))
+    return sum(_mask(x, where), axis, keepdims=keepdims)
 
 
-def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def mean(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Array:
     """sum(x) / n."""
     samples, dtype = _samples(x, dtype)
-    total = sum(samples, axis, keepdims=keepdims)
-    return cast(elementwise.divide(total, _count(samples, axis)), dtype)
+    total = sum(samples, axis, keepdims=keepdims, where=where)
+    count = cast(_count(samples, axis, keepdims, where), total.dtype)
+    return cast(elementwise.divide(total, count), dtype)
 
 
 def _variance(
-    x: Any, axis: Any, dtype: Any, ddof: Any, correction: Any, keepdims: bool
+    x: Any, axis: Any, dtype: Any, ddof: Any, correction: Any, keepdims: bool, where: Any
 ) -> tuple[Array, DType]:
     if correction is not None and ddof != 0:
         raise TraceError("give either ddof or correction, not both", where=caller())
@@ -188,13 +233,14 @@ def _variance(
     if dtype is not None and array.dtype in COMPLEX and as_dtype(dtype) not in EXACT:
         dtype = common_dtype(as_dtype(dtype), complex)
     samples, dtype = _samples(array, dtype)
-    deviations = elementwise.subtract(samples, mean(samples, axis, keepdims=True))
+    deviations = elementwise.subtract(samples, mean(samples, axis, keepdims=True, where=where))
+    deviations = _chosen(deviations, where, 0)
     squares = elementwise.square(elementwise.real(deviations))
     if dtype in COMPLEX:
         squares = elementwise.add(squares, elementwise.square(elementwise.imag(deviations)))
         dtype = part_of(dtype)
     freedom = elementwise.subtract(
-        _count(samples, axis), ddof if correction is None else correction
+        _count(samples, axis, keepdims, where), ddof if correction is None else correction
     )
     divisor = cast(elementwise.maximum(freedom, 0), squares.dtype)
     return elementwise.divide(sum(squares, axis, keepdims=keepdims), divisor), dtype
@@ -209,9 +255,10 @@ def var(
     ddof: Any = 0,
     correction: Any = None,
     keepdims: bool = False,
+    where: Any = True,
 ) -> Array:
     """sum(d * d) / (n - ddof), with d = x - mean(x). `correction` is another name for `ddof`."""
-    return cast(*_variance(x, axis, dtype, ddof, correction, keepdims))
+    return cast(*_variance(x, axis, dtype, ddof, correction, keepdims, where))
 
 
 def std(
@@ -223,9 +270,10 @@ def std(
     ddof: Any = 0,
     correction: Any = None,
     keepdims: bool = False,
+    where: Any = True,
 ) -> Array:
     """The square root of `var`."""
-    variance, dtype = _variance(x, axis, dtype, ddof, correction, keepdims)
+    variance, dtype = _variance(x, axis, dtype, ddof, correction, keepdims, where)
     return cast(elementwise.sqrt(variance), dtype)
 
 

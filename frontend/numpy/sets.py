@@ -6,7 +6,8 @@ import numpy as np
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
-from samebits.frontend.numpy import logic, rearrange, sorting, views
+from samebits.frontend.numpy import indexing, logic, rearrange, sorting, views
+from samebits.frontend.numpy.arguments import as_axis
 from samebits.frontend.numpy.promotion import cast, filled
 from samebits.ir.errors import TraceError
 from samebits.ir.types import BOOL, I64, Data
@@ -97,6 +98,20 @@ def _unique(name: str, x: Any, equal_nan: bool = False) -> UniqueAll:
     )
 
 
+def _unique_slices(x: Any, axis: Any, equal_nan: bool) -> UniqueAll:
+    """Slices compare as the ranks of their elements do, and those are integers."""
+    array = _concrete("unique", x)
+    axis = as_axis(axis, array.ndim)
+    rows = rearrange.grouped(array, [axis], rearrange.other_axes(array, [axis]))
+    ranks = np.asarray(_unique("unique", rows, equal_nan=True).inverse_indices)
+    if not equal_nan:
+        has_nan = _mask(logic.isnan(rows)).any(axis=1)
+        ranks = np.column_stack([ranks, has_nan * np.arange(1, len(ranks) + 1)])
+    _, first, inverse, counts = np.unique(ranks, True, True, True, axis=0)
+    values = indexing.take(array, first, axis)
+    return UniqueAll(values, *(_beside(array, one.ravel()) for one in (first, inverse, counts)))
+
+
 def unique_all(x: Any, /) -> UniqueAll:
     """
     The distinct values in order, the first index of each, each element's place among them, and
@@ -128,11 +143,16 @@ def unique(
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
+    axis: int | None = None,
     *,
     equal_nan: bool = True,
 ) -> Any:
-    """The chosen results of `unique_all`. With `equal_nan`, all NaNs count as one value."""
-    values, *others = _unique("unique", x, equal_nan)
+    """
+    The chosen results of `unique_all`. With `equal_nan`, all NaNs count as one value. With an
+    `axis`, the slices along it take the place of elements.
+    """
+    found = _unique("unique", x, equal_nan) if axis is None else _unique_slices(x, axis, equal_nan)
+    values, *others = found
     wanted = (return_index, return_inverse, return_counts)
     extras = [result for result, is_wanted in zip(others, wanted) if is_wanted]
     return (values, *extras) if extras else values

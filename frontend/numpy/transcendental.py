@@ -1,16 +1,18 @@
 """Exponentials, logarithms, and the circular and hyperbolic functions."""
 
+from math import pi
 from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.numpy import elementwise
+from samebits.frontend.numpy.promotion import cast, common_dtype, widened
 from samebits.frontend.numpy.ufuncs import binary, inexact, unary
 from samebits.ir.types import COMPLEX
 
 __all__ = """
     acos acosh angle arccos arccosh arcsin arcsinh arctan arctan2 arctanh asin asinh atan atan2
-    atanh cbrt cos cosh erf exp exp2 expm1 hypot log log10 log1p log2 logaddexp sigmoid sin sinh tan
-    tanh
+    atanh cbrt cos cosh erf exp exp2 expm1 hypot log log10 log1p log2 logaddexp logaddexp2 sigmoid
+    sin sinc sinh tan tanh
 """.split()
 
 exp = unary("exp", "exp", inexact, "e ** x.")
@@ -38,6 +40,18 @@ atanh = arctanh = unary("atanh", "atanh", inexact, "The inverse hyperbolic tange
 atan2 = arctan2 = binary("atan2", "atan2", inexact, "The angle of the point (x2, x1).")
 hypot = binary("hypot", "hypot", inexact, "The length of the vector (x1, x2).")
 logaddexp = binary("logaddexp", "logaddexp", inexact, "log(e ** x1 + e ** x2).")
+logaddexp2 = binary("logaddexp2", "logaddexp2", inexact, "log2(2 ** x1 + 2 ** x2).")
+
+
+def sinc(x: Any, /) -> Array:
+    """sin(pi x) / (pi x), and 1 at zero."""
+    array = asarray(x)
+    dtype = common_dtype(array.dtype, float)
+    turn = widened(cast(array, dtype)) * pi
+    # The divisor is never zero, so the derivative at zero is not NaN.
+    is_zero = turn == 0
+    turn = elementwise.where(is_zero, 1, turn)
+    return cast(elementwise.where(is_zero, 1, sin(turn) / turn), dtype)
 
 
 def angle(z: Any, /, deg: bool = False) -> Array:

@@ -96,3 +96,26 @@ def power(x: Value, y: Value) -> Value:
         square = square * square
         result = where((y & 1 << bit).ne(0), result * square, result)
     return result
+
+
+def _magnitude(x: Value) -> Value:
+    return absolute(x).convert(unsigned_like(x.dtype))
+
+
+def _common_divisor(a: Value, b: Value) -> Value:
+    """Euclid's algorithm with the remainder nearest to zero, which at least halves `b`."""
+    for _ in range(width(a.dtype)):
+        left = fmod(a, b)
+        a, b = where(b.eq(0), a, b), call("minimum", left, b - left)
+    return a
+
+
+@composite("gcd", INTEGERS)
+def gcd(x: Value, y: Value) -> Value:
+    return _common_divisor(_magnitude(x), _magnitude(y)).convert(x.dtype)
+
+
+@composite("lcm", INTEGERS)
+def lcm(x: Value, y: Value) -> Value:
+    a, b = _magnitude(x), _magnitude(y)
+    return (floor_divide(a, _common_divisor(a, b)) * b).convert(x.dtype)
