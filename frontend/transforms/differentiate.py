@@ -136,7 +136,7 @@ def call_with_gradient(
 
     tape = linearize(listing, arguments, [k < len(variables) for k in range(len(arguments))])
     value, *others = map(unchanged, tape.results)
-    cotangents = tape.pull_back([views.constant(1, value.dtype), *[None] * len(others)])
+    cotangents = tape.pull_back([views.literal(1, value.dtype), *[None] * len(others)])
     gradients = (_gradient(g, x, value) for g, x in zip(cotangents, arguments[: len(variables)]))
     unused = iter(others)
     aux = (next(unused) if isinstance(x, Array) else x for x in outline)

@@ -88,8 +88,8 @@ def _over_squares(g: Value, x: Value, a: Value, b: Value) -> Value:
     return g * (x / length / length)
 
 
-def _logaddexp(g: Value, own: Value, other: Value) -> Value:
-    return g * call("sigmoid", where(own.eq(other) & call("isinf", own), 0, own - other))
+def _lead(own: Value, other: Value) -> Value:
+    return where(own.eq(other) & call("isinf", own), 0, own - other)
 
 
 def _quotient(g: Value, y: Value, a: Value, b: Value) -> Value:
@@ -156,8 +156,12 @@ FORMULAS: dict[str, tuple[Formula | None, ...]] = {
     "log10": (lambda g, y, x: g / x * _LOG10_E,),
     "log1p": (lambda g, y, x: g / (1 + x),),
     "logaddexp": (
-        lambda g, y, a, b: _logaddexp(g, a, b),
-        lambda g, y, a, b: _logaddexp(g, b, a),
+        lambda g, y, a, b: g * call("sigmoid", _lead(a, b)),
+        lambda g, y, a, b: g * call("sigmoid", _lead(b, a)),
+    ),
+    "logaddexp2": (
+        lambda g, y, a, b: g * call("sigmoid", _lead(a, b) * _LN_2),
+        lambda g, y, a, b: g * call("sigmoid", _lead(b, a) * _LN_2),
     ),
     "sigmoid": (lambda g, y, x: g * _bell(x),),
     "erf": (lambda g, y, x: g * (_TWO_OVER_ROOT_PI * call("exp", -(x * x))),),

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from samebits.frontend.array import Array
-from samebits.frontend.graph import Listing
+from samebits.frontend.graph import Body, Listing, all_steps
 from samebits.frontend.numpy.promotion import EXACT
 from samebits.frontend.transforms.formulas import formulas_of
+from samebits.frontend.transforms.loop_forms import traced
 from samebits.frontend.transforms.replay import at_place, recorded_again, zeros_like
 from samebits.frontend.transforms.rules import (
     VJP_RULES,
@@ -66,12 +67,14 @@ class Tape(Builder):
         return Value(self, step, step.result.node.type)
 
     def _inlined(self, params: dict[str, Any], sources: Sequence[Applied]) -> Applied:
-        fn, operands = params["fn"], list(map(self._wrap, sources))
+        # Scalars are broadcast first, as a batch of them would be, so that both add in one order.
+        fn, shape = params["fn"], max((source.result.shape for source in sources), key=len)
+        operands = [self._wrap(source).broadcast(shape) for source in sources]
         if definition := functions.find_composite(fn, operands[-1].dtype):
             result = definition.body(*operands)
         else:
             result = call(fn, *(x.convert(F32) for x in operands)).convert(params["dtype"])
-        step: Applied = result.broadcast(max((x.shape for x in operands), key=len)).handle
+        step: Applied = result.broadcast(shape).handle
         return step
 
     def _applied(self, op: OpDef, params: dict[str, Any], sources: tuple[Applied, ...]) -> Applied:
@@ -83,7 +86,12 @@ class Tape(Builder):
             made.append(recorded_again(op, [source.result for source in sources], params))
         step = Applied(op, params, sources, made[0], varies, self._place)
         origin = next((source.origin for source in passing if source.origin), None)
-        if isinstance(op, RegionDef) or step.result.dtype not in EXACT:
+        if isinstance(op, RegionDef):
+            step.is_active = varies or origin is not None
+            # Its integer results inherit this.
+            within = (_origin_within(params[name]) for name in op.bodies if varies)
+            step.origin = origin or next(filter(None, within), None)
+        elif step.result.dtype not in EXACT:
             step.is_active = varies or origin is not None
         else:
             step.is_active = False
@@ -110,6 +118,21 @@ class Tape(Builder):
                     _pull_back(step, cotangent, found)
                     made += [found.get(source) for source in step.sources]
         return [total(found[step]) if step in found else None for step in self._arguments]
+
+
+def _origin_within(body: Body) -> Applied | None:
+    """The op, if any, from which a body's results get fixed-point numbers that may vary."""
+    found: list[Applied | None] = []
+
+    def try_body(arguments: list[Array]) -> list[Array]:
+        tape = Tape(body.listing, arguments, [True] * len(arguments))
+        found.extend(result.origin for result in tape._results)
+        return []
+
+    used = {step[0] for step, _ in all_steps(body.listing)}
+    if any(rule.is_fixed_point and op in used for op, rule in VJP_RULES.items()):
+        traced(try_body, body.arguments)
+    return next(filter(None, found), None)
 
 
 def linearize(listing: Listing, arguments: Sequence[Array], active: Sequence[bool]) -> Tape:

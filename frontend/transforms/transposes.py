@@ -10,8 +10,8 @@ from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import cast, constant, filled, widened
 from samebits.frontend.numpy.views import reshaped
 from samebits.frontend.strides import Layout
+from samebits.frontend.transforms.patterns import pattern_of
 from samebits.frontend.transforms.replay import recorded
-from samebits.frontend.transforms.rows import row_width
 from samebits.frontend.transforms.rules import Cotangent, Deferred, total
 from samebits.ir import ops
 from samebits.ir.types import I64, Shape, c_strides
@@ -88,13 +88,16 @@ def through_view(g: Array, layout: Layout, shape: Shape) -> Cotangent:
     return _Placed(g, layout, shape)
 
 
-def through_gather(g: Array, indices: Array, shape: Shape) -> Array:
+def through_gather(g: Array, indices: Array, shape: Shape) -> Cotangent:
     """Each element adds its terms one by one, in the order of the indices."""
-    size, wide = math.prod(shape), widened(g)
-    if not indices.shape:
-        chosen = apply("eq", views.iota(*shape), cast(indices, I64))
-        return apply("where", chosen, g, constant(0, g.dtype))
-    width = row_width(indices.node, size)
+    size, pattern = math.prod(shape), pattern_of(indices.node)
+    candidates = pattern.candidates(indices.shape)
+    if pattern.choices and _are_apart(candidates, range(indices.ndim + 1)):
+        # No element has two terms, so each can look for its own.
+        g, indices = (reshaped(x, (*x.shape, 1)) for x in (g, cast(indices, I64)))
+        chosen = apply("eq", views.view(views.iota(size), *candidates), indices)
+        return through_view(apply("where", chosen, g, constant(0, g.dtype)), candidates, shape)
+    width, wide = pattern.row_width(indices.shape, size), widened(g)
     count = indices.size // width
     rows = cast(views.view(indices, (count,), (width,)), I64)
     if width > 1:
