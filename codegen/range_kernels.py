@@ -24,20 +24,22 @@ def _only_kernel(block: Block) -> MapKernelOp:
 
 
 def norm_kernel(sweep: SweepOp) -> MapKernelOp:
-    """From the state, partial sums of its words' squares."""
-    state = sweep.state
-    count = min(state.size, _MOST_PARTIAL_SUMS)
+    """From the state, partial sums of its words' squares. A batch's are entry after entry."""
+    state, entries, size = sweep.state, sweep.entries, 2 * sweep.amplitudes
+    count = min(size, max(1, _MOST_PARTIAL_SUMS >> (entries - 1).bit_length()))
     builder, inputs = _placeholders(state)
 
     def body(inner: BodyBuilder, point: Value, stride: Value, trips: Value) -> None:
+        first = point if entries == 1 else point + (point & -stride) * (trips - 1)
+
         def step(trip: Value, total: Value) -> list[Value]:
-            word = inner.load(0, trip * stride + point, state.dtype).convert(F64)
+            word = inner.load(0, trip * stride + first, state.dtype).convert(F64)
             return [fma(word, word, total)]
 
         inner.store(1, point, *inner.loop(trips, [inner.constant(0.0, F64)], step))
 
-    sums, scalars = ArrayType((count,), F64), (count, state.size // count)
-    map_kernel(builder, (count,), inputs, [sums], body, scalars=scalars, index=I64)
+    sums, scalars = ArrayType((entries * count,), F64), (count, size // count)
+    map_kernel(builder, sums.shape, inputs, [sums], body, scalars=scalars, index=I64)
     return _only_kernel(builder.block)
 
 
@@ -46,8 +48,12 @@ def checked_kernel(sweep: SweepOp) -> MapKernelOp:
     state, word = sweep.state, sweep.state.dtype
     builder, inputs = _placeholders(state, ArrayType((8,), word))
 
-    def body(inner: BodyBuilder, pair: Value, gate: Value, target: Value, controls: Value) -> None:
+    def body(inner: BodyBuilder, pair: Value, *scalars: Value) -> None:
+        *batch, gate, target, controls = scalars
         first = pair + (pair & -target)
+        if batch:
+            qubits, matrix_rows = batch
+            gate = gate + (first >> qubits) * matrix_rows
         rows = (first, first | target)
         applies = (first & controls).eq(controls)
         old = [[inner.load(0, row * 2 + k, word) for k in (0, 1)] for row in rows]
@@ -62,6 +68,7 @@ def checked_kernel(sweep: SweepOp) -> MapKernelOp:
             inner.store(2, row, *(where(applies, a, b) for a, b in zip(new, own)))
         inner.apply(ops.CHECK, pair, holds, error="range", message="a result does not fit")
 
-    extents = (state.shape[0] // 2,)
-    map_kernel(builder, extents, inputs, [state], body, scalars=(0, 1, 0), ties=(0,), index=I64)
+    batch = (sweep.plan.gates.qubits, sweep.matrix_rows) if sweep.entries > 1 else ()
+    extents, scalars = (state.size // 4,), (*batch, 0, 1, 0)
+    map_kernel(builder, extents, inputs, [state], body, scalars=scalars, ties=(0,), index=I64)
     return _only_kernel(builder.block)

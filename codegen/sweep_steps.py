@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from samebits.codegen.program import BufferSpec, Launch
 from samebits.codegen.range_kernels import checked_kernel, norm_kernel
 from samebits.ir.dialects.attributes import array_type
-from samebits.ir.dialects.kernel import SweepOp
+from samebits.ir.dialects.kernel import AdjointOp, SweepOp
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.formats import format_name
 from samebits.ir.plan import Plan
@@ -26,6 +26,10 @@ class Sweeps:
 
     `norm` writes partial sums of squares to its last buffer. `checked` applies one gate with the
     range check; its last three scalars are the gate's number, its target's bit and its controls.
+
+    `state` holds a batch of `entries` states, whose matrices lie `matrix_rows` apart. A step that
+    comes from a `kernel.adjoint` also has the buffers `cotangent` and `sums`. Its gates are
+    unitary, so it has neither `norm` nor `checked`.
     """
 
     plan: Plan
@@ -35,12 +39,16 @@ class Sweeps:
     unit_norm: bool
     sweeps: tuple[Launch, ...]
     marks: Data
-    norm: Launch
-    checked: Launch
+    norm: Launch | None
+    checked: Launch | None
+    entries: int = 1
+    matrix_rows: int = 0
+    cotangent: int | None = None
+    sums: int | None = None
 
     @property
     def launches(self) -> Sequence[Launch]:
-        return [*self.sweeps, self.norm, self.checked]
+        return [*self.sweeps, *filter(None, (self.norm, self.checked))]
 
     def window(self, sweep: int, first: int, last: int) -> Launch:
         """The part of a sweep that does the plan's steps from `first` up to `last`."""
@@ -50,17 +58,17 @@ class Sweeps:
         return replace(launch, scalars=(*launch.scalars[:-4], *window))
 
 
-def sweeps_step(scheduler: Scheduler, op: SweepOp, state: int, words: int, matrices: int) -> Sweeps:
+def sweeps_step(
+    scheduler: Scheduler, op: SweepOp, state: int, words: int, matrices: int, *adjoint: int
+) -> Sweeps:
     if "enter" not in op.bodies:
-        raise UnsupportedError("a kernel.sweep needs the specialize pass", where=op.place)
-    name = format_name(op.state.dtype)
-    unit = f"sweep_{name}"
+        raise UnsupportedError(f"a {op.name} needs the specialize pass", where=op.place)
+    name, kind = format_name(op.state.dtype), op.name.removeprefix("kernel.")
+    unit = f"{kind}_{name}"
     code = scheduler.emitter.sweep_kernel(op)
-    entry = scheduler.entry(unit, "sweep", code.text)
-    buffers = (state, words, scheduler.new(BufferSpec(len(code.table), data=code.table)))
-    norm = norm_kernel(op)
-    squares = scheduler.new(BufferSpec(array_type(norm.results[0].type).nbytes))
-    return Sweeps(
+    entry = scheduler.entry(unit, kind, code.text)
+    buffers = (state, words, scheduler.new(BufferSpec(len(code.table), data=code.table)), *adjoint)
+    step = Sweeps(
         plan=op.plan,
         format=name,
         state=state,
@@ -68,6 +76,19 @@ def sweeps_step(scheduler: Scheduler, op: SweepOp, state: int, words: int, matri
         unit_norm=bool(op.param("unit_norm")),
         sweeps=tuple(Launch(unit, entry, buffers, *grid) for grid in code.grids),
         marks=code.marks,
+        norm=None,
+        checked=None,
+        entries=op.entries,
+        matrix_rows=op.matrix_rows,
+    )
+    if isinstance(op, AdjointOp):
+        return replace(step, cotangent=adjoint[0], sums=adjoint[1])
+    norm = norm_kernel(op)
+    squares = scheduler.new(BufferSpec(array_type(norm.results[0].type).nbytes))
+    # A batch has its own two small kernels, which must not cause the large one to be built again.
+    unit = unit if op.entries == 1 else f"batch_range_{name}"
+    return replace(
+        step,
         norm=scheduler.launch(unit, norm, state, squares),
         checked=scheduler.launch(unit, checked_kernel(op), state, words),
     )

@@ -8,6 +8,7 @@ FRACTION_BITS = 30
 WEIGHT_BITS = 60
 
 BAD_WEIGHT = "the state's total weight is 0, or is 2^63 or more"
+NOT_UNITARY = "gate {} is not unitary, so the adjoint method cannot undo it to find a gradient"
 
 
 def word_type(name: str) -> DType:

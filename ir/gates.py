@@ -18,6 +18,27 @@ class Form(IntEnum):
     DENSE = 8
 
 
+class Overlap(IntEnum):
+    """What a gradient multiplies an amplitude of the cotangent by, in `dot`."""
+
+    OWN = 0  # i times the state's amplitude at the same index
+    TURNED = 1  # i times that amplitude's partner
+    PARTNER = 2  # the partner itself
+
+
+# A unitary matrix that keeps its form can only move in the directions that these measure.
+OVERLAPS_OF: dict[Form, tuple[Overlap, ...]] = {
+    Form.PHASE: (Overlap.OWN,),
+    Form.DIAGONAL: (Overlap.OWN,),
+    Form.REAL: (Overlap.PARTNER,),
+    Form.CROSS: (Overlap.TURNED,),
+    Form.REAL_CORNER: tuple(Overlap),
+    Form.DENSE: tuple(Overlap),
+}
+# The most by which an entry of M*M may differ from the identity's, if M is to count as unitary.
+UNITARY_TOLERANCE = 2.0**-20
+
+
 @dataclass(frozen=True)
 class GateKind:
     """

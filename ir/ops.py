@@ -10,15 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from samebits.ir import functions
-from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TraceError
-from samebits.ir.formats import FORMATS
+from samebits.ir import circuit_types, functions
+from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TraceError, UnsupportedError
 from samebits.ir.primitives import PRIMITIVES
 from samebits.ir.reference import arrays, circuits
-from samebits.ir.table import GateTable
 from samebits.ir.types import (
     BOOL,
-    F64,
     FLOATS,
     I32,
     I64,
@@ -120,7 +117,11 @@ def _gather(x: ArrayType, indices: ArrayType) -> ArrayType:
     return ArrayType(indices.shape, x.dtype)
 
 
-CHECK_ERRORS: dict[str, type[Error]] = {"bounds": BoundsError, "range": OutOfRangeError}
+CHECK_ERRORS: dict[str, type[Error]] = {
+    "bounds": BoundsError,
+    "range": OutOfRangeError,
+    "unsupported": UnsupportedError,
+}
 
 
 def check_failure(error: str, message: str, value: int) -> Error:
@@ -180,46 +181,6 @@ def _philox(key: ArrayType, *, shape: Shape, stream: int) -> ArrayType:
     _require(key == ArrayType((), U64) and shape[1:] == (4,), "a uint64 key gives rows of four")
     _require(0 < stream < 1 << 32, "stream 0 belongs to shots")
     return ArrayType(shape, U32)
-
-
-def _require_state(state: ArrayType) -> None:
-    is_state = len(state.shape) == 2 and state.shape[1] == 2 and state.shape[0].bit_count() == 1
-    _require(is_state and state.dtype in FORMATS.values(), f"a {state} is not a state")
-
-
-def _basis(*, index: int, shape: Shape, dtype: DType) -> ArrayType:
-    state = ArrayType(shape, dtype)
-    _require_state(state)
-    _require(0 <= index < shape[0], f"there is no basis state {index} among {shape[0]}")
-    return state
-
-
-def _matrices(kinds: ArrayType, slots: ArrayType, values: ArrayType) -> ArrayType:
-    _require(kinds == slots == ArrayType(kinds.shape[:1], I64), "kinds and slots are int64 rows")
-    _require(len(values.shape) == 1 and values.dtype == F64, "parameters are a float64 row")
-    return ArrayType((*kinds.shape, 8), F64)
-
-
-def _apply(state: ArrayType, matrices: ArrayType, *, gates: GateTable) -> ArrayType:
-    _require_state(state)
-    _require(state.shape[0] == 1 << gates.qubits, f"a {state} has not {gates.qubits} qubits")
-    _require(
-        matrices.dtype == F64 and matrices.shape[1:] == (8,) and matrices.shape[0] >= len(gates),
-        f"a {matrices} does not hold {len(gates)} matrices",
-    )
-    return state
-
-
-def _sample(state: ArrayType, stream: ArrayType, *, shape: Shape) -> ArrayType:
-    _require_state(state)
-    _require(stream == ArrayType((3,), U64) and len(shape) == 1, "a stream is three uint64")
-    return ArrayType(shape, I64)
-
-
-def _expect(state: ArrayType, paulis: ArrayType) -> ArrayType:
-    _require_state(state)
-    _require(paulis.dtype == I64 and paulis.shape[1:] == (2,), "a Pauli string is two int64")
-    return ArrayType(paulis.shape[:1], F64)
 
 
 OPS: dict[str, OpDef] = {}
@@ -311,32 +272,74 @@ PHILOX = _define(
     _philox,
     arrays.random_bits,
 )
-BASIS = _define("circuit.basis", "A basis state.", "index shape dtype", _basis, circuits.basis)
+BASIS = _define(
+    "circuit.basis",
+    "A basis state. Any state may have leading axes, which make it a batch of entries.",
+    "index shape dtype",
+    circuit_types.basis,
+    circuits.basis,
+)
 MATRICES = _define(
     "circuit.matrices",
     "Eight float64 for each gate, from its kind code and the position of its first parameter.",
     "",
-    _matrices,
+    circuit_types.matrices,
     None,
 )
 APPLY = _define(
     "circuit.apply",
     "Rounds each matrix to the state's format, and applies the gates in order.",
     "gates",
-    _apply,
+    circuit_types.apply,
     circuits.apply,
 )
 SAMPLE = _define(
     "circuit.sample",
     "One basis index for each shot. The stream is (seed, first shot, draw).",
     "shape",
-    _sample,
+    circuit_types.sample,
     circuits.sample,
 )
 EXPECT = _define(
     "circuit.expect",
     "The expectation of each Pauli string, given as (mask of X and Y, mask of Z and Y).",
     "",
-    _expect,
+    circuit_types.expect,
     circuits.expect,
+)
+PAULI_SUM = _define(
+    "circuit.pauli_sum",
+    "The sum of weight times string times state, as a chain of float64 fma for each word.",
+    "",
+    circuit_types.pauli_sum,
+    circuits.pauli_sum,
+)
+OVERLAPS = _define(
+    "circuit.overlaps",
+    "Applies unitary gates to a state and its cotangent. Before each gate whose byte of `marked` "
+    "is 1, it sums the `gates.Overlap`s of that gate's form, apart for each value of the target.",
+    "gates marked",
+    circuit_types.overlaps,
+    circuits.overlaps,
+)
+MATRIX_COTANGENTS = _define(
+    "circuit.matrix_cotangents",
+    "From the result of `circuit.apply`, its cotangent and the matrices: the marked gates' own.",
+    "gates marked",
+    circuit_types.matrix_cotangents,
+    None,
+)
+STATE_COTANGENT = _define(
+    "circuit.state_cotangent",
+    "From the cotangent of the result of `circuit.apply`, and the matrices: the first state's.",
+    "gates",
+    circuit_types.state_cotangent,
+    None,
+)
+ANGLE_COTANGENTS = _define(
+    "circuit.angle_cotangents",
+    "From the operands of `circuit.matrices`, and its result's cotangent: the parameters' own.",
+    "",
+    circuit_types.angle_cotangents,
+    None,
 )

@@ -13,12 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from blake3 import blake3
 
+from samebits.ir.gates import Form
 from samebits.ir.table import GateTable
 from samebits.ir.types import Data
 
 # One piece of arithmetic, with the words of `gate`. For the diagonal forms, `target` is a mask
 # whose parity picks the entry; for the others it is the target qubit's bit.
 STEP = np.dtype([(name, "<i8") for name in ("form", "gate", "target", "controls")])
+# In an adjoint plan, a step whose form is this plus a `gates.Overlap` changes nothing, and sums that
+# overlap for `gate`. The parity under `target` picks one of its two sums.
+FIRST_OVERLAP = len(Form)
 STAGE = np.dtype([(name, "<i8") for name in ("first_step", "qubits")])
 # Tiles take every value of the qubits in `spread`. The other qubits outside the tile have the bits
 # of `fixed`, because all other amplitudes are known to be zero.

@@ -7,11 +7,12 @@ import numpy as np
 from blake3 import blake3
 
 from samebits.ir.errors import Place
-from samebits.ir.gates import KINDS
+from samebits.ir.gates import CODES, KINDS
 from samebits.ir.types import I64, U8, Data
 
 # Control masks and amplitude indices are int64, and kernels keep 16 more bits beside an index.
 MAX_QUBITS = 46
+_INVERSES = np.array([CODES[kind.inverse] for kind in KINDS], U8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,8 @@ class GateTable:
     Row g is gate g's kind code, target qubit and mask of control qubits.
 
     `origins[g]` is the line that made it, plus 2^32 times that file's position in `files`. The
-    digest leaves both out.
+    digest leaves both out, and what only gradients ask: `varying` has a byte for each gate, 1 if
+    it has a traced angle (None if that is unknown), and `not_unitary` is the first such gate.
     """
 
     qubits: int
@@ -29,12 +31,18 @@ class GateTable:
     controls: Data
     origins: Data | None = None
     files: tuple[str, ...] = ()
+    varying: bytes | None = None
+    not_unitary: int | None = None
 
     def __len__(self) -> int:
         return len(self.kinds)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, GateTable) and self.digest == other.digest
+        return (
+            isinstance(other, GateTable)
+            and self.digest == other.digest
+            and (self.varying, self.not_unitary) == (other.varying, other.not_unitary)
+        )
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -48,6 +56,11 @@ class GateTable:
             return None
         file, line = divmod(int(self.origins[gate]), 1 << 32)
         return Place(self.files[file], line)
+
+    def inverse(self, first: int = 0) -> "GateTable":
+        """The gates that undo those from `first` on."""
+        columns = (_INVERSES[self.kinds], self.targets, self.controls)
+        return GateTable(self.qubits, *(column[first:][::-1] for column in columns))
 
     def to_bytes(self) -> bytes:
         columns = (self.controls.astype("<i8"), self.kinds.astype(U8), self.targets.astype(U8))

@@ -22,6 +22,7 @@ from samebits.runtime.progress import WATCHER
 
 # Covers the rounding of this module's own float64 arithmetic.
 _SLACK = 1 + 2.0**-10
+_GENERAL_KINDS = (CODES["u"], CODES["matrix"])
 # Runs the sweep of that number, whole or in windows, with the function that makes a launch.
 SweepRunner = Callable[[int, Callable[[Launch], None]], None]
 
@@ -44,6 +45,17 @@ def _log_growth(matrices: Data, word: DType) -> Data:
     return np.where(_words_fit(matrices, word), growth, np.inf)
 
 
+def _batch_growth(matrices: Data, kinds: Data, word: DType) -> Data:
+    """The most among a batch's entries. A gate with at most one angle is unitary, or else NaN."""
+    growth = _log_growth(matrices[0], word)
+    if len(matrices) > 1:
+        growth[np.isnan(matrices.sum(axis=0)).any(axis=1)] = np.inf
+        general = np.isin(kinds, _GENERAL_KINDS)
+        each = _log_growth(np.ascontiguousarray(matrices[:, general]).reshape(-1, 8), word)
+        growth[general] = each.reshape(len(matrices), -1).max(axis=0)
+    return growth
+
+
 def run_sweeps(
     step: Sweeps,
     device: Device,
@@ -51,28 +63,44 @@ def run_sweeps(
     launch: Callable[[Launch], None],
     runner: SweepRunner | None = None,
 ) -> None:
+    def run(sweep: int) -> None:
+        if runner:
+            runner(sweep, launch)
+        else:
+            launch(step.sweeps[sweep])
+
+    summing, checked = step.norm, step.checked
+    if summing is None or checked is None:
+        for sweep in range(len(step.sweeps)):
+            run(sweep)
+        return
+
     word, gates = FORMATS[step.format], step.plan.gates
-    matrices = buffers[step.matrices].read(0, 64 * len(gates)).view(F64).reshape(-1, 8)
+    sets, rows = (step.entries, step.matrix_rows) if step.matrix_rows else (1, len(gates))
+    matrices = buffers[step.matrices].read(0, 64 * sets * rows).view(F64).reshape(sets, rows, 8)
+    matrices = matrices[:, : len(gates)]
     bounds = [*step.plan.sweeps["first_gate"].tolist(), len(gates)]
     with np.errstate(all="ignore"):
-        growths = np.exp(np.add.reduceat(np.append(_log_growth(matrices, word), 0), bounds[:-1]))
+        logarithms = np.append(_batch_growth(matrices, gates.kinds, word), 0)
+        growths = np.exp(np.add.reduceat(logarithms, bounds[:-1]))
     # In q30 a gate moves each word by at most two units. A float's underflow is far below that.
     drift = 2.0**-29 * math.sqrt(2 << gates.qubits)
     limit = (2.0 if word == I32 else float(np.finfo(word).max)) / _SLACK
 
     def measure() -> float:
-        launch(step.norm)
+        launch(summing)
         with np.errstate(all="ignore"):
-            squares = buffers[step.norm.buffers[-1]].read().view(F64).sum()
+            sums = buffers[summing.buffers[-1]].read().view(F64).reshape(step.entries, -1)
+            squares = sums.sum(axis=1).max()
         return math.sqrt(squares) / one(word)
 
     def run_checked(gate: int) -> None:
         with np.errstate(all="ignore"):
-            if not _words_fit(matrices[gate : gate + 1], word):
+            if not _words_fit(matrices[:, gate], word).all():
                 raise bad_word(gate, word, gates.place(gate))
         own = (gate, 1 << int(gates.targets[gate]), int(gates.controls[gate]))
-        launch(replace(step.checked, scalars=step.checked.scalars[:-3] + own))
-        if buffers[step.checked.buffers[-1]].read().any():
+        launch(replace(checked, scalars=checked.scalars[:-3] + own))
+        if buffers[checked.buffers[-1]].read().any():
             raise overflow(gate, word, gates.place(gate))
 
     watcher, norm = WATCHER.get(), 1.0 if step.unit_norm else math.inf
@@ -81,10 +109,8 @@ def run_sweeps(
         if not (norm + added) * growth < limit:
             norm = measure()
         norm = (norm + added) * growth
-        if norm < limit and runner:
-            runner(sweep, launch)
-        elif norm < limit:
-            launch(step.sweeps[sweep])
+        if norm < limit:
+            run(sweep)
         else:
             for gate in range(first, last):
                 if gates.kinds[gate] != CODES["id"]:

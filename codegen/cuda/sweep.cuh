@@ -1,6 +1,9 @@
 // A block holds one tile in registers, 16 amplitudes to a thread. Between stages, threads trade
 // amplitudes through shared memory, so that other qubits come to lie within a thread.
 // This part only moves data. `word`, `work`, `enter`, `leave` and the rows come from the IR.
+// In an adjoint kernel, registers 0 to 7 hold the state, and 8 to 15 its cotangent.
+
+#define ADJOINT $adjoint
 
 struct alignas(2 * sizeof(word)) Stored { word re, im; };
 struct alignas(2 * sizeof(work)) Amplitude { work re, im; };
@@ -56,19 +59,45 @@ INLINE void by_parity(Amplitude* a, const word* m, bool thread_is_odd, u32 on, u
   }
 }
 
-// A state of fewer than 16 amplitudes is padded with zeros.
-template <bool INWARD> INLINE void copy(Amplitude* a, Stored* state, u64 first, u32 qubits, u64 size) {
+#if ADJOINT
+template <int FLIP, class Dot> INLINE void overlap(const Amplitude* a, Instruction step, u64* totals) {
+  EACH_REGISTER if (j < 8 && step.on >> j & 1) {
+    i64 product;
+    Dot::run(a[j | 8].re, a[j | 8].im, a[j ^ FLIP].re, a[j ^ FLIP].im, product);
+    if (step.odd >> j & 1) totals[1] += product;
+    else totals[0] += product;
+  }
+}
+
+// Every thread comes here. A tile of fewer than 2^9 amplitudes has no whole warp to share the work.
+INLINE void add_to(u64* sum, u64 total, i64 tile) {
+  if (__popcll(tile) >= 9) {
+    UNROLL for (int distance = 1; distance < 32; distance *= 2) total += __shfl_xor_sync(~0u, total, distance);
+    if (threadIdx.x % 32) return;
+  }
+#ifdef __CUDA_ARCH__
+  if (total) atomicAdd(sum, total);
+#else
+  *sum += total;  // On the host, threads take turns.
+#endif
+}
+#endif
+
+// A state that is too small for the registers is padded with zeros.
+template <bool INWARD> INLINE void copy(
+    Amplitude* a, Stored* state, Stored* cotangent, u64 first, u32 qubits, u64 size) {
   u64 s0 = 1ull << (qubits & 255), s1 = 1ull << (qubits >> 8 & 255);
-  u64 s2 = 1ull << (qubits >> 16 & 255), s3 = 1ull << (qubits >> 24);
+  u64 s2 = 1ull << (qubits >> 16 & 255), s3 = ADJOINT ? 0 : 1ull << (qubits >> 24);
   u32 present = size < 16 ? size : 16;
   EACH_REGISTER {
-    Stored* at = state + first + SPREAD(j, s0, s1, s2, s3);
+    Stored* at = (ADJOINT && j & 8 ? cotangent : state) + first + SPREAD(j, s0, s1, s2, s3);
+    const bool exists = (ADJOINT ? j & 7 : j) < present;
     if (INWARD) {
       Stored x = {0, 0};
-      if (j < present) x = *at;
+      if (exists) x = *at;
       enter::run(x.re, a[j].re);
       enter::run(x.im, a[j].im);
-    } else if (j < present) {
+    } else if (exists) {
       Stored x;
       leave::run(a[j].re, x.re);
       leave::run(a[j].im, x.im);
@@ -79,7 +108,24 @@ template <bool INWARD> INLINE void copy(Amplitude* a, Stored* state, u64 first, 
 
 extern "C" __global__ void __launch_bounds__($threads, 2) $name(
     Stored* __restrict__ state, const Matrix* __restrict__ words, const Stage* __restrict__ table,
-    i64 tile, i64 spread, i64 fixed, i64 size, i64 first_stage, i64 last_stage, i64 start, i64 stop) {
+#if ADJOINT
+    Stored* __restrict__ cotangent, u64* sums,
+#endif
+    i64 tile, i64 spread, i64 fixed, i64 size, i64 entries, i64 matrix_rows,
+#if ADJOINT
+    i64 shards, i64 shard_length,
+#endif
+    i64 first_stage, i64 last_stage, i64 start, i64 stop) {
+  // A single state has a kernel of its own, which keeps no pointers in registers.
+  const u64 entry = $batch ? blockIdx.x >> __popcll(spread) : 0;
+  state += entry * size;
+  words += entry * matrix_rows;
+#if ADJOINT
+  cotangent += entry * size;
+  sums += (entry * shards + blockIdx.x % (u32)shards) * shard_length;
+#else
+  Stored* const cotangent = nullptr;
+#endif
   Amplitude* slots = (Amplitude*)shared_memory;
   const u64 base = deposit(blockIdx.x, spread) | fixed;
   Amplitude a[16];
@@ -90,7 +136,7 @@ extern "C" __global__ void __launch_bounds__($threads, 2) $name(
     const u32 mine = layout.lanes[threadIdx.x % 32] ^ layout.warps[threadIdx.x / 32];
     const u32* r = layout.registers;
     if (s == first_stage) {
-      copy<true>(a, state, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
+      copy<true>(a, state, cotangent, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
     } else {
       __syncthreads();
       EACH_REGISTER a[j] = slots[(mine ^ SPREAD(j, r[0], r[1], r[2], r[3])) >> 16];
@@ -101,9 +147,20 @@ extern "C" __global__ void __launch_bounds__($threads, 2) $name(
     for (u32 at = stage.first > (u32)start ? stage.first : (u32)start; at < last; at += 2) {
       const Instruction step = *(const Instruction*)(table + at);
       const Masks masks = *(const Masks*)(table + at + 1);
+#define IS_ODD (__popcll(masks.parity & position) & 1)
+#if ADJOINT
+      if (step.routine >= $first_overlap) {
+        u64 totals[2] = {0, 0};
+        if (!(masks.controls & ~position)) switch (step.routine) {
+$overlaps
+        }
+        add_to(sums + step.gate, IS_ODD ? totals[1] : totals[0], tile);
+        add_to(sums + step.gate + 1, IS_ODD ? totals[0] : totals[1], tile);
+        continue;
+      }
+#endif
       if (masks.controls & ~position) continue;
       const Matrix& matrix = words[step.gate];
-#define IS_ODD (__popcll(masks.parity & position) & 1)
       switch (step.routine) {
 $cases
       }
@@ -114,7 +171,8 @@ $cases
     if (s + 1 < last_stage) {
       EACH_REGISTER slots[(mine ^ SPREAD(j, r[0], r[1], r[2], r[3])) >> 16] = a[j];
     } else {
-      copy<false>(a, state, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
+      copy<false>(a, state, cotangent, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
     }
   }
 }
+#undef ADJOINT

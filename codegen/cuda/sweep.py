@@ -6,10 +6,11 @@ from string import Template
 from xdsl.ir import Block
 
 from samebits.codegen.cuda.expressions import Statements, c_type
-from samebits.codegen.cuda.sweep_table import REGISTER_QUBITS, encode, routines
+from samebits.codegen.cuda.sweep_table import REGISTER_QUBITS, encode, overlap_routines, routines
 from samebits.codegen.kernels import NAME, TILE_POSITION_BITS, Grid, SweepCode
+from samebits.codegen.sweep_plans import batch_scalars, kernel_plan
 from samebits.ir.dialects.attributes import dtype_of
-from samebits.ir.dialects.kernel import SweepOp, yielded
+from samebits.ir.dialects.kernel import AdjointOp, SweepOp, yielded
 
 # Two blocks with tiles of this size fill a multiprocessor's registers.
 _TILE_BYTES = 1 << 16
@@ -27,15 +28,23 @@ def _function(name: str, block: Block) -> str:
     return "\n".join([head, *code.lines, "} };"])
 
 
+def _cases(calls: list[str], first: int) -> str:
+    return "\n".join(f"        case {k}: {call}; break;" for k, call in enumerate(calls, first))
+
+
 def sweep_kernel(op: SweepOp) -> SweepCode:
     work = dtype_of(yielded(op.bodies["enter"])[0])
     amplitude_bytes = 2 * work.itemsize
-    cases = (f"        case {k}: {call}; break;" for k, call in enumerate(routines()[0]))
+    is_adjoint, plan, calls = isinstance(op, AdjointOp), kernel_plan(op), routines()[0]
     frame = Template(Path(__file__).with_name("sweep.cuh").read_text()).substitute(
         name=NAME,
         threads=_TILE_BYTES // amplitude_bytes >> REGISTER_QUBITS,
         position_bits=TILE_POSITION_BITS,
-        cases="\n".join(cases),
+        cases=_cases(calls, 0),
+        adjoint=int(is_adjoint),
+        batch=int(op.entries > 1 or is_adjoint),
+        first_overlap=len(calls),
+        overlaps=_cases(overlap_routines() if is_adjoint else [], len(calls)),
     )
     parts = [
         f"namespace {NAME}_parts {{",
@@ -44,13 +53,12 @@ def sweep_kernel(op: SweepOp) -> SweepCode:
         frame + "}",
     ]
 
-    table, bounds, marks = encode(op.plan, amplitude_bytes)
+    table, bounds, marks = encode(plan, amplitude_bytes)
     grids = []
-    for (_, _, tile, spread, fixed), first, last in zip(
-        op.plan.sweeps.tolist(), bounds, bounds[1:]
-    ):
-        scalars = (tile, spread, fixed, op.state.shape[0], first, last, 0, int(marks[-1, 1]))
+    for (_, _, tile, spread, fixed), first, last in zip(plan.sweeps.tolist(), bounds, bounds[1:]):
+        window = (first, last, 0, int(marks[-1, 1]))
+        scalars = (tile, spread, fixed, op.amplitudes, *batch_scalars(op), *window)
         amplitudes = 1 << tile.bit_count()
         threads, scratch = amplitudes >> REGISTER_QUBITS, amplitudes * amplitude_bytes
-        grids.append(Grid(scalars, 1 << spread.bit_count(), threads, scratch))
+        grids.append(Grid(scalars, op.entries << spread.bit_count(), threads, scratch))
     return SweepCode("\n\n".join(parts), table.tobytes(), grids, marks)

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from samebits.codegen.kernels import Positions, pack_bits
-from samebits.ir.gates import Form
+from samebits.codegen.sweep_plans import DOTS, first_sums, split_forms
+from samebits.ir.gates import Form, Overlap
 from samebits.ir.plan import Plan
 from samebits.ir.types import I64, U32, Data
 from samebits.passes.exact.specialize import PAIR_ROWS
@@ -13,6 +14,8 @@ from samebits.passes.exact.specialize import PAIR_ROWS
 REGISTER_QUBITS = 4
 _REGISTERS = range(1 << REGISTER_QUBITS)
 _ALL = (1 << len(_REGISTERS)) - 1
+# The last register qubit of an adjoint kernel is never a target.
+_FLIPS = [1 << qubit for qubit in range(REGISTER_QUBITS - 1)]
 # The table is addressed in units of 16 bytes.
 _UNIT = 4
 # For each mask of register qubits: the registers that have all of them, and those of odd parity.
@@ -47,6 +50,15 @@ def routines() -> tuple[list[str], Data]:
     return list(calls), numbers
 
 
+def overlap_routines() -> list[str]:
+    """The calls that an adjoint kernel has after those: for each overlap, one for each target."""
+    return [
+        f"overlap<{flip if overlap != Overlap.OWN else 0}, {DOTS[overlap]}>(a, step, totals)"
+        for overlap in Overlap
+        for flip in _FLIPS[: 1 if overlap == Overlap.OWN else None]
+    ]
+
+
 def _bits(mask: int) -> list[int]:
     return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
@@ -75,13 +87,16 @@ def _layout(registers: int, tile_bits: int, bank_bits: int) -> list[int]:
 
 
 def _instructions(plan: Plan, positions: Positions) -> Data:
-    forms, registers = plan.steps["form"], positions.stages[plan.stage_of_step]
+    (forms, overlaps), registers = split_forms(plan), positions.stages[plan.stage_of_step]
     targets, controls = (pack_bits(m, registers) for m in (positions.targets, positions.controls))
     one_sided = (forms == Form.NEGATE) | (forms == Form.PHASE)
     outer_targets = positions.targets & ~registers
+    calls, numbers = routines()
+    paired = 1 + (overlaps - 1) * len(_FLIPS) + np.bitwise_count(targets - 1)
+    summing = len(calls) + np.where(overlaps == Overlap.OWN, 0, paired)
     head = [
-        routines()[1][forms, targets, controls],
-        plan.steps["gate"],
+        np.where(overlaps < 0, numbers[forms, targets, controls], summing),
+        np.where(overlaps < 0, plan.steps["gate"], first_sums(plan)),
         _HAVE_ALL[np.where(one_sided, targets | controls, controls)],
         np.where(one_sided, _ALL, _ODD[targets]),
     ]

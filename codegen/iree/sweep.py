@@ -18,8 +18,9 @@ from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.sweep_table import ACROSS_VECTORS, FIELDS, STAGE_FIELDS, encode, routines
 from samebits.codegen.iree.writer import Index, Loop, Writer, type_name
 from samebits.codegen.kernels import TILE_POSITION_BITS, Grid, SweepCode
+from samebits.codegen.sweep_plans import batch_scalars, kernel_plan
 from samebits.ir.dialects.attributes import array_type
-from samebits.ir.dialects.kernel import SweepOp, yielded
+from samebits.ir.dialects.kernel import AdjointOp, SweepOp, yielded
 from samebits.ir.formats import one
 from samebits.ir.gates import Form
 from samebits.ir.table import MAX_QUBITS
@@ -30,14 +31,19 @@ from samebits.passes.exact.specialize import PAIR_ROWS, ROW_WORDS
 Amplitudes = Sequence[Lanes]
 Row = Callable[[Amplitudes, Amplitudes], Amplitudes]
 
-_STATE, _WORDS, _TABLE, _SCRATCH = range(4)
+# The driver adds the scratch as the last buffer.
+_STATE, _WORDS, _TABLE = range(3)
 # Addresses this many bytes apart share a set of the first-level cache.
 _CACHE_PERIOD = 4096
 # Rounding in one gate adds less than this to the norm of a stage's part, in units of a q30 word.
 _DRIFT = 512.0
 
 
-class _Kernel:
+class SweepKernel:
+    """Its scalars are a tile's geometry, those of `batch_scalars`, and the window."""
+
+    buffers = 4
+
     def __init__(self, op: SweepOp, processor: Processor):
         self.bodies = op.bodies
         self.has_small_rows = "reach" in self.bodies
@@ -46,10 +52,13 @@ class _Kernel:
         self.lanes = processor.vector_bytes // self.work.itemsize
         self.lane_bits = self.lanes.bit_length() - 1
         self.period = _CACHE_PERIOD // (2 * self.work.itemsize)
-        self.writer = Writer(processor, buffers=4, scalars=9)
+        self.writer = Writer(processor, self.buffers, scalars=9 + len(batch_scalars(op)))
         self.math = Arithmetic(self.writer, self.lanes)
         self.table = self.writer.memory(_TABLE, I64)
-        self.scratch = self.writer.memory(_SCRATCH, self.work)
+        self.scratch = self.writer.memory(self.buffers - 1, self.work)
+        self.size = self.writer.scalars[3]
+        # The number of the batch's entry that is being worked on, and where its words begin.
+        self.entry = self.first_word = self.writer.index(0)
 
     def scratch_length(self, amplitudes: int) -> int:
         return 2 * (amplitudes + amplitudes // self.period * self.lanes)
@@ -106,13 +115,15 @@ class _Kernel:
             loop.following = [writer.arith("ori", placed, bit), writer.arith("shrui", rest, used)]
         return loop.results[0]
 
-    def _copy(self, inward: bool, origin: str, base: str, tile: str, size: str) -> None:
+    def _copy(self, inward: bool, origin: str, base: str, tile: str, buffer: int = _STATE) -> None:
         """A state shorter than a vector is padded with zeros."""
         writer, lanes = self.writer, self.lanes
-        state = writer.memory(_STATE, self.word)
+        state = writer.memory(buffer, self.word)
+        first = writer.arith("muli", self.entry, self.size, 2)
         with self._subsets(self._without(tile, lanes - 1)) as (loop, bits):
             outside = writer.arith("muli", writer.arith("ori", base, bits), 2)
-            words = writer.arith("subi", writer.arith("muli", size, 2), outside)
+            words = writer.arith("subi", writer.arith("muli", self.size, 2), outside)
+            outside = writer.arith("addi", outside, first)
             inside = writer.arith(
                 "addi", origin, self._offset(writer.arith("muli", loop.counter, lanes))
             )
@@ -154,22 +165,33 @@ class _Kernel:
 
     def _matrix(self, fields: dict[str, str]) -> list[Lanes]:
         memory = self.writer.memory(_WORDS, self.word)
-        places = (self.writer.arith("addi", fields["words"], k) for k in range(8))
+        first = self.writer.arith("addi", fields["words"], self.first_word)
+        places = (self.writer.arith("addi", first, k) for k in range(8))
         return [Lanes(memory.load(place), self.word, 0) for place in places]
+
+    def _uniform(self, value: Index) -> Lanes:
+        return Lanes(self.writer.from_index(value, I32), I32, 0)
+
+    def _lane_bits(self, mask: Lanes) -> Lanes:
+        numbers = self.writer.constant(list(range(self.lanes)), I32, self.lanes)
+        return self.math.call("and", Lanes(numbers, I32), mask)
+
+    def _controlled_lanes(self, fields: dict[str, str]) -> Lanes:
+        controls = self._uniform(fields["lane_controls"])
+        return self.math.call("eq", self._lane_bits(controls), controls, dtype=BOOL)
+
+    def _odd_lanes(self, bits: Index, odd: Index) -> Lanes:
+        math = self.math
+        count = math.call("popcount", self._lane_bits(self._uniform(bits)))
+        parity = math.call("and", math.call("xor", count, self._uniform(odd)), self._uniform(1))
+        return math.call("convert", parity, dtype=BOOL)
 
     def _routine(
         self, form: Form, lane: int, prefix: str, fields: dict[str, str], free: str, first: str
     ) -> None:
         """One gate on the vectors at `first` and at every subset of `free` after it."""
         writer, math, lanes = self.writer, self.math, self.lanes
-        numbers = Lanes(writer.constant(list(range(lanes)), I32, lanes), I32)
-
-        def field(name: str) -> Lanes:
-            return Lanes(writer.from_index(fields[name], I32), I32, 0)
-
-        controls = field("lane_controls")
-        applies = math.call("eq", math.call("and", numbers, controls), controls, dtype=BOOL)
-        matrix = self._matrix(fields)
+        applies, matrix = self._controlled_lanes(fields), self._matrix(fields)
         top, bottom = ([matrix[k] for k in order] for order in ROW_WORDS)
 
         def row(name: str, words: Sequence[Lanes]) -> Row:
@@ -178,11 +200,8 @@ class _Kernel:
             chosen = [math.call("where", applies, a, b) for a, b in zip(words, idle)]
             return self._row(self.bodies[prefix + name], chosen)
 
-        def by_parity(name: str, bits: Lanes, odd: Lanes) -> Row:
-            parity = math.call("xor", math.call("popcount", math.call("and", numbers, bits)), odd)
-            second = math.call(
-                "convert", math.call("and", parity, math.constant(1, I32)), dtype=BOOL
-            )
+        def by_parity(name: str, bits: Index, odd: Index) -> Row:
+            second = self._odd_lanes(bits, odd)
             return row(name, [math.call("where", second, b, a) for a, b in zip(top, bottom)])
 
         def only_where_controlled(change: Row) -> Row:
@@ -193,15 +212,14 @@ class _Kernel:
         if form == Form.NEGATE:
             rows = [only_where_controlled(self._row(self.bodies["negate"], bottom))]
         elif form == Form.DIAGONAL:
-            rows = [by_parity("diagonal", field("lane_parity"), field("odd"))]
+            rows = [by_parity("diagonal", fields["lane_parity"], fields["odd"])]
         elif form == Form.FLIP:
             flip = only_where_controlled(lambda own, other: other)
             rows = [flip] * (2 if lane == ACROSS_VECTORS else 1)
         elif lane == ACROSS_VECTORS:
             rows = [row(name, words) for name, words in zip(PAIR_ROWS[form], (top, bottom))]
         else:
-            bit, even = math.constant(1 << lane, I32), math.constant(0, I32)
-            rows = [by_parity(PAIR_ROWS[form][1], bit, even)]
+            rows = [by_parity(PAIR_ROWS[form][1], 1 << lane, 0)]
 
         starts = [first, writer.arith("addi", first, self._offset(fields["target"]))][: len(rows)]
         groups = [starts]
@@ -248,8 +266,13 @@ class _Kernel:
         free = self._without(stage["qubits"], fields["care"], fields["target"], self.lanes - 1)
         local = writer.arith("ori", position, fields["want"])
         local = writer.arith("andi", local, (1 << TILE_POSITION_BITS) - 1)
-        where = (fields, free, writer.arith("addi", origin, self._offset(local)))
+        first = writer.arith("addi", origin, self._offset(local))
         writer.line(f"scf.index_switch {fields['routine']}")
+        self._cases(fields, free, first, norm)
+        writer.line("default { scf.yield }")
+
+    def _cases(self, fields: dict[str, str], free: str, first: str, norm: Lanes) -> None:
+        writer, where = self.writer, (fields, free, first)
         for number, (form, lane) in enumerate(routines(self.lane_bits)):
             with writer.block(f"case {number}"):
                 if self.has_small_rows and form not in (Form.NEGATE, Form.FLIP):
@@ -260,7 +283,6 @@ class _Kernel:
                 else:
                     self._routine(form, lane, "", *where)
                 writer.line("scf.yield")
-        writer.line("default { scf.yield }")
 
     def _stage(self, stage: dict[str, str], origin: str, part: str, above: str) -> None:
         writer, math = self.writer, self.math
@@ -279,13 +301,17 @@ class _Kernel:
 
     def write(self) -> str:
         writer = self.writer
-        tile, spread, fixed, size, scratch_length, first_stage, last_stage, *window = writer.scalars
+        tile, spread, fixed, _, scratch_length, entries, matrix_rows = writer.scalars[:7]
+        first_stage, last_stage, *window = writer.scalars[-4:]
         origin = writer.arith("muli", writer.group_id(), scratch_length)
         whole_tile = writer.arith("subi", self._count(tile), 1)
-        with writer.loop(*writer.share(self._count(spread))) as tiles:
+        each = self._count(spread)
+        with writer.loop(*writer.share(writer.arith("muli", each, entries))) as tiles:
+            self.entry = writer.arith("divui", tiles.counter, each)
+            self.first_word = writer.arith("muli", self.entry, matrix_rows, 8)
             base = writer.arith("ori", self._deposit(tiles.counter, spread), fixed)
             above = writer.arith("shli", base, TILE_POSITION_BITS)
-            self._copy(True, origin, base, tile, size)
+            self._copy(True, origin, base, tile)
             with writer.loop(first_stage, last_stage) as stages:
                 record = writer.arith("muli", stages.counter, len(STAGE_FIELDS))
                 stage = self._fields(record, STAGE_FIELDS)
@@ -293,18 +319,23 @@ class _Kernel:
                 stage["last"] = writer.arith("minui", stage["last"], window[1])
                 with self._subsets(self._without(whole_tile, stage["qubits"])) as (_, part):
                     self._stage(stage, origin, part, above)
-            self._copy(False, origin, base, tile, size)
-        return writer.finish({_STATE, _SCRATCH})
+            self._copy(False, origin, base, tile)
+        return writer.finish({_STATE, *range(_TABLE + 1, self.buffers)})
 
 
 def sweep_kernel(op: SweepOp, processor: Processor) -> SweepCode:
-    kernel, plan = _Kernel(op, processor), op.plan
+    # That module builds on this one.
+    from samebits.codegen.iree.sweep_adjoint import AdjointKernel
+
+    kernel = (AdjointKernel if isinstance(op, AdjointOp) else SweepKernel)(op, processor)
+    plan = kernel_plan(op)
     last_stages = np.append(plan.sweeps["first_stage"][1:], len(plan.stages)).tolist()
     table, marks = encode(plan, kernel.lane_bits)
     grids = []
     for (first_stage, _, tile, spread, fixed), last_stage in zip(plan.sweeps.tolist(), last_stages):
         length = kernel.scratch_length(1 << tile.bit_count())
         window = (first_stage, last_stage, 0, len(table))
-        scalars = (tile, spread, fixed, op.state.shape[0], length, *window)
-        grids.append(Grid(scalars, 1 << spread.bit_count(), scratch=length * kernel.work.itemsize))
+        scalars = (tile, spread, fixed, op.amplitudes, length, *batch_scalars(op), *window)
+        tiles = op.entries << spread.bit_count()
+        grids.append(Grid(scalars, tiles, scratch=length * kernel.work.itemsize))
     return SweepCode(kernel.write(), table.tobytes(), grids, marks)

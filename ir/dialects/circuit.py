@@ -22,6 +22,21 @@ class SampleOp(DefinedOp, definition=ops.SAMPLE): ...
 class ExpectOp(DefinedOp, definition=ops.EXPECT): ...
 
 
-CIRCUIT = Dialect(
-    "circuit", [BasisOp, MatricesOp, ApplyOp, SampleOp, ExpectOp], [GateTableAttr, PlanAttr]
-)
+class PauliSumOp(DefinedOp, definition=ops.PAULI_SUM): ...
+
+
+class OverlapsOp(DefinedOp, definition=ops.OVERLAPS): ...
+
+
+class MatrixCotangentsOp(DefinedOp, definition=ops.MATRIX_COTANGENTS): ...
+
+
+class StateCotangentOp(DefinedOp, definition=ops.STATE_COTANGENT): ...
+
+
+class AngleCotangentsOp(DefinedOp, definition=ops.ANGLE_COTANGENTS): ...
+
+
+_FORWARD = (BasisOp, MatricesOp, ApplyOp, SampleOp, ExpectOp)
+_BACKWARD = (PauliSumOp, OverlapsOp, MatrixCotangentsOp, StateCotangentOp, AngleCotangentsOp)
+CIRCUIT = Dialect("circuit", [*_FORWARD, *_BACKWARD], [GateTableAttr, PlanAttr])

@@ -4,6 +4,8 @@ The `kernel` dialect: a few structured forms, whose bodies are primitives at ran
 There are no threads or vectors here. Each backend picks its own.
 """
 
+from typing import ClassVar
+
 from xdsl.ir import Block, Dialect, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
@@ -12,10 +14,13 @@ from xdsl.utils.exceptions import VerifyException
 from samebits.ir.dialects.attributes import array_type, dtype_of
 from samebits.ir.dialects.base import Op
 from samebits.ir.formats import FORMATS
+from samebits.ir.gates import Overlap
 from samebits.ir.plan import Plan
 from samebits.ir.types import F64, I32, I64, ArrayType, Data, read_scalar
 
 UNTIED = -1
+# Every backend lays its lanes along a last extent of this length.
+WIDE = 32
 _INDEX_TYPES = (ArrayType((), I32), ArrayType((), I64))
 
 
@@ -166,7 +171,8 @@ class StoreOp(Op):
 class LoopOp(Op):
     """
     A sequential loop. The operands are the trip count, which is the same at every point, and
-    the first carried values. The body takes the counter and the carried values.
+    the first carried values. The body takes the counter and the carried values. If the last
+    extent is at least `WIDE`, the count need only be the same along that one.
     """
 
     name = "kernel.loop"
@@ -195,6 +201,9 @@ class SweepOp(KernelOp):
     """
 
     name = "kernel.sweep"
+    tied: ClassVar[tuple[int, ...]] = (0,)
+    # The regions that it is made with. They come first, and the others are derived from them.
+    written: ClassVar[tuple[str, ...]] = ("row",)
 
     @property
     def plan(self) -> Plan:
@@ -209,20 +218,66 @@ class SweepOp(KernelOp):
     def state(self) -> ArrayType:
         return array_type(self.results[0].type)
 
+    @property
+    def amplitudes(self) -> int:
+        """Of one entry. A batch's entries lie side by side."""
+        return self.state.shape[-2]
+
+    @property
+    def entries(self) -> int:
+        return self.state.size // (2 * self.amplitudes)
+
+    @property
+    def matrix_rows(self) -> int:
+        """How far each entry's matrices lie from those of the one before. 0 if all share them."""
+        shape = array_type(self.operands[2].type).shape
+        return shape[-2] if len(shape) > 2 else 0
+
     def check(self) -> None:
         super().check()
-        state, words, matrices = map(array_type, self.operand_types)
-        _require(isinstance(self.plan, Plan) and self.ties == (0,), "needs a plan, and a tie")
+        state, words, matrices = map(array_type, self.operand_types[:3])
+        _require(isinstance(self.plan, Plan) and self.ties == self.tied, "needs a plan, and a tie")
+        _require(len(self.operands) == 2 + len(self.tied), "has the wrong number of operands")
         _require(state == self.state and state.dtype in FORMATS.values(), "changes the format")
-        _require(state.shape == (1 << self.plan.gates.qubits, 2), "the plan is for another state")
+        qubits, gates = self.plan.gates.qubits, len(self.plan.gates)
+        _require(state.shape[-2:] == (1 << qubits, 2), "the plan is for another state")
         _require((words.dtype, matrices.dtype) == (state.dtype, F64), "wrong type of words")
-        _require(words.size == matrices.size >= 8 * len(self.plan.gates), "too few words")
+        _require(words.size == matrices.size and matrices.shape[-2] >= gates, "too few words")
+        _require(matrices.shape[:-2] in ((), state.shape[:-2]), "the words are of another batch")
         _require(len(self.param("bodies")) == len(self.regions), "each region needs a name")
         _require(self.param("unit_norm") in (0, 1), "unit_norm is 0 or 1")
         row = self.bodies["row"]
         _require(len(row.args) == 8 and len(yielded(row)) == 2, "a row maps 8 values to 2")
 
 
+class AdjointOp(SweepOp):
+    """
+    Applies a plan of unitary gates to a state and to its cotangent, tile by tile.
+
+    Two more operands follow: the cotangent, and int64 sums of the shape (entries, shards, gates,
+    overlaps, 2). The plan's overlap steps add to those, in any shard. The regions `dot` and
+    `turned_dot` give what they add, from an amplitude of the cotangent and one of the state.
+    """
+
+    name = "kernel.adjoint"
+    tied = (0, 3, 4)
+    written = ("row", "dot", "turned_dot")
+
+    @property
+    def sums(self) -> ArrayType:
+        return array_type(self.results[2].type)
+
+    def check(self) -> None:
+        super().check()
+        _require(array_type(self.operands[3].type) == self.state, "the cotangent does not fit")
+        shape = (self.entries, self.sums.shape[1], len(self.plan.gates), len(Overlap), 2)
+        _require(self.sums == ArrayType(shape, I64), "the sums do not fit")
+        for body in map(self.bodies.__getitem__, self.written[1:]):
+            gives = [dtype_of(value) for value in yielded(body)]
+            _require(len(body.args) == 4 and gives == [I64], "a dot maps 4 words to an int64")
+
+
 KERNEL = Dialect(
-    "kernel", [YieldOp, ZerosOp, MapKernelOp, ReduceKernelOp, LoadOp, StoreOp, LoopOp, SweepOp]
+    "kernel",
+    [YieldOp, ZerosOp, MapKernelOp, ReduceKernelOp, LoadOp, StoreOp, LoopOp, SweepOp, AdjointOp],
 )

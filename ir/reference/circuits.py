@@ -3,6 +3,7 @@
 import numpy as np
 
 from samebits.ir.formats import bad_weight, bad_word, overflow
+from samebits.ir.gates import KINDS, OVERLAPS_OF, Overlap
 from samebits.ir.reference.philox import philox
 from samebits.ir.reference.scalars import fma, mulhi
 from samebits.ir.table import GateTable
@@ -11,7 +12,7 @@ from samebits.ir.types import F64, I32, I64, U64, Data, DType, Shape
 
 def basis(*, index: int, shape: Shape, dtype: DType) -> Data:
     state = np.zeros(shape, dtype)
-    state[index, 0] = 1 << 30 if dtype == I32 else 1
+    state[..., index, 0] = 1 << 30 if dtype == I32 else 1
     return state
 
 
@@ -38,66 +39,121 @@ def _float_row(m: Data, own: Data, other: Data) -> Data:
     return np.stack([re, im], axis=-1)
 
 
-def apply(state: Data, matrices: Data, *, gates: GateTable) -> Data:
-    dtype, qubits = state.dtype, gates.qubits
-    fixed = dtype == I32
+def _cube(state: Data) -> Data:
+    """A copy with an axis for the entries, then one for each qubit from the highest."""
+    qubits = state.shape[-2].bit_length() - 1
+    return state.astype(I64 if state.dtype == I32 else state.dtype).reshape(-1, *[2] * qubits, 2)
+
+
+def _pairs(cube: Data, gates: GateTable, gate: int) -> tuple[Data, Data]:
+    """Views of the amplitudes whose controls are all 1, with the target at 0 and at 1."""
+    controls, axis = int(gates.controls[gate]), gates.qubits - 1 - int(gates.targets[gate])
+    where = [1 if controls >> q & 1 else slice(None) for q in reversed(range(gates.qubits))]
+    a, b = (cube[(slice(None), *where[:axis], bit, *where[axis + 1 :])] for bit in (0, 1))
+    return a, b
+
+
+def _apply_gate(cube: Data, dtype: DType, matrices: Data, gates: GateTable, gate: int) -> None:
+    fixed, matrix = dtype == I32, matrices[..., gate, :].reshape(-1, 8)
+    words = np.rint(matrix * 2.0**30) if fixed else matrix.astype(dtype)
+    if not _fits(words, dtype):
+        raise bad_word(gate, dtype, gates.place(gate))
+    a, b = _pairs(cube, gates, gate)
+    words = words.astype(cube.dtype).T.reshape(8, -1, *[1] * (a.ndim - 2))
     row = _fixed_row if fixed else _float_row
-    # One axis for each qubit, the highest first.
-    cube = state.astype(I64 if fixed else dtype).reshape((2,) * qubits + (2,))
-    for gate, (target, controls) in enumerate(zip(gates.targets.tolist(), gates.controls.tolist())):
-        words = np.rint(matrices[gate] * 2.0**30) if fixed else matrices[gate].astype(dtype)
-        if not _fits(words, dtype):
-            raise bad_word(gate, dtype, gates.place(gate))
-        words = words.astype(cube.dtype)
-        where = [1 if controls >> q & 1 else slice(None) for q in reversed(range(qubits))]
-        axis = qubits - 1 - target
-        a, b = (cube[(*where[:axis], bit, *where[axis + 1 :])] for bit in (0, 1))
-        new_a, new_b = row(words[:4], a, b), row(words[[6, 7, 4, 5]], b, a)
-        if not (_fits(new_a, dtype) and _fits(new_b, dtype)):
-            raise overflow(gate, dtype, gates.place(gate))
-        a[...], b[...] = new_a, new_b
+    new_a, new_b = row(words[:4], a, b), row(words[[6, 7, 4, 5]], b, a)
+    if not (_fits(new_a, dtype) and _fits(new_b, dtype)):
+        raise overflow(gate, dtype, gates.place(gate))
+    a[...], b[...] = new_a, new_b
+
+
+def apply(state: Data, matrices: Data, *, gates: GateTable) -> Data:
+    cube = _cube(state)
+    for gate in range(len(gates)):
+        _apply_gate(cube, state.dtype, matrices, gates, gate)
     # Adding zero turns -0.0 into 0.0.
-    return np.asarray(cube + 0, dtype).reshape(state.shape)
+    return np.asarray(cube + 0, state.dtype).reshape(state.shape)
+
+
+def _float_dot(a: Data, b: Data) -> Data:
+    a, b = a.astype(F64), b.astype(F64)
+    return np.asarray(np.rint(fma(a[..., 1], b[..., 1], a[..., 0] * b[..., 0]) * 2.0**60))
 
 
 def _dot(a: Data, b: Data) -> Data:
     """Row by row, as Python integers, which cannot overflow."""
     if a.dtype.kind == "i":
         a, b = a.astype(object), b.astype(object)
-        return np.asarray(a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1])
-    a, b = a.astype(F64), b.astype(F64)
-    scaled = np.rint(fma(a[:, 1], b[:, 1], a[:, 0] * b[:, 0]) * 2.0**60)
+        return np.asarray(a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1])
+    scaled = _float_dot(a, b)
     if not np.all(np.isfinite(scaled)):
         raise bad_weight()
-    return np.array([int(value) for value in scaled.tolist()], object)
+    return np.array([int(value) for value in scaled.ravel().tolist()], object).reshape(scaled.shape)
 
 
 def _weights(state: Data) -> Data:
-    weights = _dot(state, state)
-    if not 0 < weights.sum() < 2**63:
+    """A row for each entry."""
+    weights = _dot(state, state).reshape(-1, state.shape[-2])
+    if not all(0 < total < 2**63 for total in weights.sum(axis=1)):
         raise bad_weight()
     return weights.astype(U64)
 
 
 def sample(state: Data, stream: Data, *, shape: Shape) -> Data:
-    seed, first_shot, draw = stream.tolist()
-    running = np.cumsum(_weights(state))
-    shots = np.arange(shape[0], dtype=U64) + first_shot
-    x = philox([shots & 0xFFFFFFFF, shots >> 32, draw, 0], seed)
-    thresholds = mulhi(x[0] + (x[1] << 32), np.asarray(running[-1]))
-    return np.searchsorted(running, thresholds, side="right").astype(I64)
+    weights, outcomes = _weights(state), []
+    streams = np.broadcast_to(stream.reshape(-1, 3), (len(weights), 3)).tolist()
+    for running, (seed, first_shot, draw) in zip(np.cumsum(weights, axis=1), streams):
+        shots = np.arange(shape[-1], dtype=U64) + first_shot
+        x = philox([shots & 0xFFFFFFFF, shots >> 32, draw, 0], seed)
+        thresholds = mulhi(x[0] + (x[1] << 32), np.asarray(running[-1]))
+        outcomes.append(np.searchsorted(running, thresholds, side="right"))
+    return np.array(outcomes, I64).reshape(shape)
+
+
+def _times_i(amplitudes: Data) -> Data:
+    return np.stack([-amplitudes[..., 1], amplitudes[..., 0]], axis=-1)
+
+
+def _image(state: Data, flips: int, signs: int) -> Data:
+    """Y is i X Z: first the signs, then the flips, then a factor i for each Y."""
+    index = np.arange(state.shape[-2])
+    negative = np.bitwise_count(index & signs) % 2 == 1
+    image = np.where(negative[:, None], -state, state)[..., index ^ flips, :]
+    for _ in range((flips & signs).bit_count() % 4):
+        image = _times_i(image)
+    return image
 
 
 def expect(state: Data, paulis: Data) -> Data:
     _weights(state)
-    state = state.astype(I64) if state.dtype == I32 else state
-    index = np.arange(len(state))
-    totals = []
-    for flips, signs in paulis.tolist():
-        # Y is i X Z: first the signs, then the flips, then a factor i for each Y.
-        negative = np.bitwise_count(index & signs) % 2 == 1
-        image = np.where(negative[:, None], -state, state)[index ^ flips]
-        for _ in range((flips & signs).bit_count() % 4):
-            image = np.stack([-image[:, 1], image[:, 0]], axis=-1)
-        totals.append(float(_dot(state, image).sum()) * 2.0**-60)
-    return np.array(totals, F64)
+    states = (state.astype(I64) if state.dtype == I32 else state).reshape(-1, *state.shape[-2:])
+    totals = np.zeros((len(states), len(paulis)))
+    for term, (flips, signs) in enumerate(paulis.tolist()):
+        sums = _dot(states, _image(states, flips, signs)).sum(axis=1)
+        totals[:, term] = [float(total) * 2.0**-60 for total in sums]
+    return totals.reshape(*state.shape[:-2], len(paulis))
+
+
+def pauli_sum(state: Data, paulis: Data, weights: Data) -> Data:
+    wide, total = state.astype(F64), np.zeros(state.shape, F64)
+    for term, (flips, signs) in enumerate(paulis.tolist()):
+        total = fma(weights[..., term, None, None], _image(wide, flips, signs), total)
+    return np.asarray(total.astype(state.dtype) + 0)
+
+
+def overlaps(
+    state: Data, cotangent: Data, matrices: Data, *, gates: GateTable, marked: bytes
+) -> Data:
+    _weights(state)
+    cubes = _cube(cotangent), _cube(state)
+    sums = np.zeros((len(cubes[0]), len(gates), len(Overlap), 2), I64)
+    for gate, is_marked in enumerate(marked):
+        left, right = (_pairs(cube, gates, gate) for cube in cubes)
+        for overlap in OVERLAPS_OF.get(KINDS[gates.kinds[gate]].form, ()) if is_marked else ():
+            for bit in (0, 1):
+                other = right[bit if overlap == Overlap.OWN else 1 - bit]
+                dots = _float_dot(left[bit], other if overlap == Overlap.PARTNER else _times_i(other))
+                sums[:, gate, overlap, bit] = dots.astype(I64).reshape(len(sums), -1).sum(axis=1)
+        for cube in cubes:
+            _apply_gate(cube, state.dtype, matrices, gates, gate)
+    return sums.reshape(*state.shape[:-2], *sums.shape[1:])

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from samebits.ir.gates import CODES, KINDS, Form
-from samebits.ir.plan import STAGE, STEP, SWEEP, Plan, Tiling
+from samebits.ir.gates import CODES, KINDS, OVERLAPS_OF, Form, Overlap
+from samebits.ir.plan import FIRST_OVERLAP, STAGE, STEP, SWEEP, Plan, Tiling
 from samebits.ir.table import GateTable
 from samebits.ir.types import I64, Data
 
@@ -137,3 +137,16 @@ def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
             stages.append((start + first, _fill(stage, tiling.stage, spare, tile)))
         known, bits = _track(steps[start:end], known, bits)
     return Plan(gates, steps, np.array(stages, STAGE), np.array(sweeps, SWEEP))
+
+
+def plan_adjoint(gates: GateTable, tiling: Tiling, marked: bytes) -> Plan:
+    """Two states share each tile and stage. A marked gate's overlaps come just before it."""
+    plan = plan_sweeps(gates, tiling._replace(tile=tiling.tile - 1, stage=tiling.stage - 1), None)
+    taken = np.array([[k in OVERLAPS_OF.get(form, ()) for k in Overlap] for form in Form])
+    is_marked = np.frombuffer(marked, bool)[plan.steps["gate"], None]
+    present = taken[_FORMS[gates.kinds[plan.steps["gate"]]]] & is_marked
+    owners, columns = np.nonzero(np.pad(present, ((0, 0), (0, 1)), constant_values=True))
+    steps, stages = plan.steps[owners], plan.stages.copy()
+    steps["form"] = np.where(columns < len(Overlap), FIRST_OVERLAP + columns, steps["form"])
+    stages["first_step"] = np.searchsorted(owners, stages["first_step"])
+    return replace(plan, steps=steps, stages=stages)

@@ -1,5 +1,6 @@
 """Samples and expectations as sums and kernels that need no second copy of the state."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,19 +11,17 @@ from xdsl.passes import ModulePass
 from samebits.ir import ops
 from samebits.ir.builder import IRBuilder, rewrite
 from samebits.ir.composites.philox import philox
-from samebits.ir.composites.weights import dot, widen
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.dialects.circuit import ExpectOp, SampleOp
+from samebits.ir.dialects.circuit import ExpectOp, PauliSumOp, SampleOp
 from samebits.ir.formats import BAD_WEIGHT, WEIGHT_BITS
-from samebits.ir.kernel_builder import BodyBuilder, index_type, map_kernel
+from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.types import BOOL, F64, I64, U32, U64, ArrayType
 from samebits.ir.value import Value, call, where
+from samebits.passes.exact import paulis
 
 # Sampling descends a tree of summed weights. Wide leaves keep it under 2% of the state.
 _LEAF = 64
 _BRANCHES = 8
-# All Pauli strings visit a block of this many amplitudes while it is in the cache.
-_BLOCK = 4096
 
 
 def _weights(state: Value) -> Value:
@@ -34,8 +33,12 @@ def _checked(total: Value) -> Value:
     return total.builder.apply(ops.CHECK, total, in_range, error="range", message=BAD_WEIGHT)
 
 
-def _threshold(body: BodyBuilder, stream_slot: int, shot: Value, total: Value) -> Value:
-    seed, first, draw = (body.load(stream_slot, shot.like(k), U64) for k in range(3))
+def check_weight(state: Value) -> None:
+    _checked(_weights(state).reduce("add_saturating", len(state.shape) - 2))
+
+
+def _threshold(body: BodyBuilder, slot: int, stream: Value, shot: Value, total: Value) -> Value:
+    seed, first, draw = (body.load(slot, stream * 3 + k, U64) for k in range(3))
     number = first + shot.convert(U64)
     counter = [word.convert(U32) for word in (number, number >> 32, draw, draw.like(0))]
     low, high, _, _ = philox(counter, seed)
@@ -43,16 +46,18 @@ def _threshold(body: BodyBuilder, stream_slot: int, shot: Value, total: Value) -
 
 
 def _sample(state: Value, stream: Value, shots: ArrayType, builder: IRBuilder) -> Value:
+    """A batch is a forest: each level has the nodes of one entry after another."""
+    entries = math.prod(state.shape[:-2])
     levels, widths = [_weights(state)], list[int]()
-    while not widths or levels[-1].type.size > 1:
+    while not widths or levels[-1].type.size > entries:
         size = levels[-1].type.size
-        widths.append(min(size, _BRANCHES if widths else _LEAF))
+        widths.append(min(size // entries, _BRANCHES if widths else _LEAF))
         levels.append(
             levels[-1].reshape(size // widths[-1], widths[-1]).reduce("add_saturating", 1)
         )
     inputs = [state, *levels[1:-1], _checked(levels[-1]), stream]
 
-    def descend(body: BodyBuilder, shot: Value) -> None:
+    def descend(body: BodyBuilder, point: Value, each: Value | None = None) -> None:
         def weight(level: int, index: Value) -> Value:
             if level:
                 return body.load(level, index, U64)
@@ -63,45 +68,34 @@ def _sample(state: Value, stream: Value, shots: ArrayType, builder: IRBuilder) -
             going = going & (left >= here)
             return [node + going.convert(node.dtype), where(going, left - here, left), going]
 
-        node = shot.like(0)
-        left = _threshold(body, len(inputs) - 1, shot, body.load(len(inputs) - 2, node, U64))
+        node, shot = point.like(0), point
+        if each is not None:
+            node, shot = call("quot", point, each), call("rem", point, each)
+        own_stream = node if len(stream.shape) > 1 else point.like(0)
+        total = body.load(len(inputs) - 2, node, U64)
+        left = _threshold(body, len(inputs) - 1, own_stream, shot, total)
         for level in reversed(range(len(widths))):
             # The last child needs no test, which also keeps a bad total from leaving the tree.
             first = [node * widths[level], left, body.constant(True, BOOL)]
-            node, left, _ = body.loop(shot.like(widths[level] - 1), first, partial(step, level))
-        body.store(len(inputs), shot, node.convert(I64))
+            node, left, _ = body.loop(point.like(widths[level] - 1), first, partial(step, level))
+        outcome = node if each is None else node & state.shape[-2] - 1
+        body.store(len(inputs), point, outcome.convert(I64))
 
-    return map_kernel(builder, shots.shape, inputs, [shots], descend)[0]
-
-
-def _expect(state: Value, paulis: Value, builder: IRBuilder) -> Value:
-    _checked(_weights(state).reduce("add_saturating", 0))
-    size, terms = state.shape[0], paulis.shape[0]
-    # With many terms, longer blocks keep the partial sums small beside the state.
-    block = min(size, max(_BLOCK, 64 << terms.bit_length()))
-    shape = (size // block, terms, block)
-    index_dtype = index_type(2 * size)
-
-    index = builder.iota((size,), index_dtype).view(shape, (block, 0, 1))
-    flips, signs = (paulis.view(shape, (0, 2, 0), k).convert(index_dtype) for k in (0, 1))
-    own = [widen(state.view(shape, (2 * block, 0, 2), k)) for k in (0, 1)]
-    partner = index ^ flips
-    re, im = (widen(state.gather(partner * 2 + k)) for k in (0, 1))
-    # Y is i X Z, so the partner is multiplied by a power of i.
-    quarter_turns = call("popcount", flips & signs) + call("popcount", partner & signs) * 2
-    odd = (quarter_turns & 1).ne(0)
-    product = dot(own[0], own[1], where(odd, -im, re), where(odd, re, im))
-    product = call("astype", product, dtype=I64)
-    product = where((quarter_turns & 2).ne(0), -product, product)
-    return product.reduce("add", 2).reduce("add", 0).convert(F64) * 2.0**-WEIGHT_BITS
+    scalars = shots.shape[-1:] if entries > 1 else ()
+    return map_kernel(builder, (shots.size,), inputs, [shots], descend, scalars=scalars)[0]
 
 
 def _lower(op: DefinedOp, builder: IRBuilder) -> Value | None:
+    if not isinstance(op, SampleOp | ExpectOp | PauliSumOp):
+        return None
+    state, *others = map(builder.wrap, op.args)
     if isinstance(op, SampleOp):
-        return _sample(builder.wrap(op.args[0]), builder.wrap(op.args[1]), op.type, builder)
-    if isinstance(op, ExpectOp):
-        return _expect(builder.wrap(op.args[0]), builder.wrap(op.args[1]), builder)
-    return None
+        return _sample(state, others[0], op.type, builder)
+    if isinstance(op, PauliSumOp):
+        return paulis.weighted_sum(builder, state, *others)
+    check_weight(state)
+    totals = paulis.block_sums(builder, state, others[0]).reduce("add", 1)
+    return totals.reshape(*op.type.shape).convert(F64) * 2.0**-WEIGHT_BITS
 
 
 @dataclass(frozen=True)

@@ -79,12 +79,12 @@ class _Folder(BodyBuilder):
 
 
 def set_bodies(sweep: SweepOp, bodies: dict[str, Region]) -> None:
-    """Replaces every region but the general row."""
-    while len(sweep.regions) > 1:
-        sweep.detach_region(1)
+    """Replaces every region but those that the sweep was made with."""
+    while len(sweep.regions) > len(sweep.written):
+        sweep.detach_region(len(sweep.written))
     for region in bodies.values():
         sweep.add_region(region)
-    sweep.set_param("bodies", ("row", *bodies))
+    sweep.set_param("bodies", (*sweep.written, *bodies))
 
 
 def _specialize(sweep: SweepOp) -> None:

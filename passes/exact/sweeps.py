@@ -1,23 +1,32 @@
 """Circuits into `kernel.sweep`. The kernels' gate arithmetic is written here, and only here."""
 
+import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Region
 from xdsl.passes import ModulePass
 
 from samebits.ir import ops
 from samebits.ir.builder import IRBuilder, rewrite
+from samebits.ir.composites.weights import dot, widen
+from samebits.ir.dialects.array import ViewOp
+from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.dialects.circuit import ApplyOp, BasisOp
-from samebits.ir.dialects.kernel import SweepOp, ZerosOp
+from samebits.ir.dialects.circuit import ApplyOp, BasisOp, OverlapsOp
+from samebits.ir.dialects.kernel import AdjointOp, SweepOp, ZerosOp
 from samebits.ir.formats import FRACTION_BITS, format_name, one
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
-from samebits.ir.types import I32, I64, DType
+from samebits.ir.plan import Tiling
+from samebits.ir.types import I32, I64, ArrayType, DType
 from samebits.ir.value import Value, call, fma
 from samebits.passes.exact.cleanup import remove_dead_code
-from samebits.passes.exact.planner import plan_sweeps, rename_swaps
+from samebits.passes.exact.planner import plan_adjoint, plan_sweeps, rename_swaps
+from samebits.passes.exact.readout import check_weight
 from samebits.passes.hints import Hints
+
+_MOST_SHARDS = 64
 
 
 def _fixed_row(own: list[Value], other: list[Value], words: list[Value]) -> list[Value]:
@@ -45,30 +54,80 @@ def _words(matrices: Value, word: DType) -> Value:
     return call("astype", call("rint", matrices * float(one(word))), dtype=word)
 
 
-def _lower_apply(op: DefinedOp, builder: IRBuilder, hints: Hints) -> Value | None:
-    if not isinstance(op, ApplyOp):
-        return None
+def _row(word: DType, builder: IRBuilder) -> Region:
+    row = BodyBuilder([word] * 8, builder.location)
+    arithmetic = _fixed_row if word == I32 else _float_row
+    return row.finish(arithmetic(row.args[:2], row.args[2:4], row.args[4:]))
+
+
+def _dot(word: DType, builder: IRBuilder, turned: bool) -> Region:
+    body = BodyBuilder([word] * 4, builder.location)
+    a_re, a_im, re, im = map(widen, body.args)
+    return body.finish([dot(a_re, a_im, -im, re) if turned else dot(a_re, a_im, re, im)])
+
+
+def _basis_behind(state: Value) -> BasisOp | None:
+    """The op that makes the state, or each entry of the batch, if that is a basis state."""
+    op = state.handle.owner
+    while isinstance(op, ViewOp) and isinstance(source := op.args[0].owner, BasisOp | ViewOp):
+        *outer, rows, parts = op.param("strides")
+        whole = source.type.shape[-2:] == state.shape[-2:] and (rows, parts) == (2, 1)
+        if not whole or any(k % (2 * state.shape[-2]) for k in (*outer, op.param("offset"))):
+            return None
+        op = source
+    return op if isinstance(op, BasisOp) else None
+
+
+def _lower_apply(op: ApplyOp, builder: IRBuilder, tiling: Tiling) -> Value:
     state, matrices = map(builder.wrap, op.args)
     gates, initial, word = op.param("gates"), None, state.dtype
-    if isinstance(basis := state.handle.owner, BasisOp):
+    if basis := _basis_behind(state):
         gates, initial = rename_swaps(gates, basis.param("index"))
-        state = builder.apply(ops.BASIS, **basis.params | {"index": initial})
+        state = builder.apply(ops.BASIS, index=initial, shape=state.shape, dtype=word)
     elif word != I32:
         # Gates that run one at a time leave other amplitudes alone, so -0.0 has to go first.
         state = state + 0.0
 
-    row = BodyBuilder([word] * 8, builder.location)
-    arithmetic = _fixed_row if word == I32 else _float_row
     sweep = SweepOp.make(
         [state.handle, _words(matrices, word).handle, matrices.handle],
         [state.type],
-        [row.finish(arithmetic(row.args[:2], row.args[2:4], row.args[4:]))],
-        plan=plan_sweeps(gates, getattr(hints, format_name(word)), initial),
-        bodies=("row",),
-        ties=(0,),
+        [_row(word, builder)],
+        plan=plan_sweeps(gates, tiling, initial),
+        bodies=SweepOp.written,
+        ties=SweepOp.tied,
         unit_norm=initial is not None,
     )
     return builder.insert(sweep)[0]
+
+
+def _lower_overlaps(op: OverlapsOp, builder: IRBuilder, tiling: Tiling) -> Value:
+    state, cotangent, matrices = map(builder.wrap, op.args)
+    word, plan = state.dtype, plan_adjoint(op.param("gates"), tiling, op.param("marked"))
+    check_weight(state)
+    # Tiles that run at once add to different shards, where those are small beside the state.
+    tiles = 1 << int(plan.sweeps["spread"][0]).bit_count()
+    shards = max(1, min(tiles, _MOST_SHARDS, state.type.nbytes // (16 * op.type.nbytes)))
+    sums = ArrayType((math.prod(state.shape[:-2]), shards, *op.type.shape[-3:]), I64)
+    (zeros,) = builder.insert(ZerosOp.make(results=[sums]))
+    sweep = AdjointOp.make(
+        [value.handle for value in (state, _words(matrices, word), matrices, cotangent, zeros)],
+        [state.type, state.type, sums],
+        [_row(word, builder), _dot(word, builder, False), _dot(word, builder, True)],
+        plan=plan,
+        bodies=AdjointOp.written,
+        ties=AdjointOp.tied,
+        unit_norm=False,
+    )
+    return builder.insert(sweep)[2].reduce("add", 1).reshape(*op.type.shape)
+
+
+def _lower_gates(op: DefinedOp, builder: IRBuilder, hints: Hints) -> Value | None:
+    if not isinstance(op, ApplyOp | OverlapsOp):
+        return None
+    tiling = getattr(hints, format_name(dtype_of(op.args[0])))
+    if isinstance(op, ApplyOp):
+        return _lower_apply(op, builder, tiling)
+    return _lower_overlaps(op, builder, tiling)
 
 
 def _lower_basis(op: DefinedOp, builder: IRBuilder) -> Value | None:
@@ -76,13 +135,13 @@ def _lower_basis(op: DefinedOp, builder: IRBuilder) -> Value | None:
         return None
     state = op.type
 
-    def set_one(body: BodyBuilder, _: Value, position: Value) -> None:
-        body.store(1, position, body.constant(one(state.dtype), state.dtype))
+    def set_one(body: BodyBuilder, entry: Value, length: Value, position: Value) -> None:
+        body.store(1, entry * length + position, body.constant(one(state.dtype), state.dtype))
 
     zeros = builder.insert(ZerosOp.make(results=[state]))
-    position = (2 * op.param("index"),)
+    entries, scalars = math.prod(state.shape[:-2]), (2 * state.shape[-2], 2 * op.param("index"))
     (result,) = map_kernel(
-        builder, (1,), zeros, [state], set_one, scalars=position, ties=(0,), index=I64
+        builder, (entries,), zeros, [state], set_one, scalars=scalars, ties=(0,), index=I64
     )
     return result
 
@@ -94,9 +153,9 @@ class Sweeps(ModulePass):
     name = "sweeps"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not any(isinstance(inner, ApplyOp | BasisOp) for inner in op.walk()):
+        if not any(isinstance(inner, ApplyOp | OverlapsOp | BasisOp) for inner in op.walk()):
             return
         hints = Hints.of(op)
-        rewrite(op, lambda inner, builder: _lower_apply(inner, builder, hints))
+        rewrite(op, lambda inner, builder: _lower_gates(inner, builder, hints))
         remove_dead_code(op)
         rewrite(op, _lower_basis)
