@@ -1,7 +1,9 @@
 """The kinds of one-qubit gate. Every gate of a circuit is one of these, with controls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 
 class Form(IntEnum):
@@ -37,6 +39,16 @@ OVERLAPS_OF: dict[Form, tuple[Overlap, ...]] = {
 }
 # The most by which an entry of M*M may differ from the identity's, if M is to count as unitary.
 UNITARY_TOLERANCE = 2.0**-20
+
+
+def gaps_from_unitary(m: Sequence[Any]) -> list[Any]:
+    """The four real numbers of M*M - 1, from arrays of M's eight words."""
+    return [
+        m[0] * m[0] + m[1] * m[1] + m[4] * m[4] + m[5] * m[5] - 1.0,
+        m[2] * m[2] + m[3] * m[3] + m[6] * m[6] + m[7] * m[7] - 1.0,
+        m[0] * m[2] + m[1] * m[3] + m[4] * m[6] + m[5] * m[7],
+        m[0] * m[3] - m[1] * m[2] + m[4] * m[7] - m[5] * m[6],
+    ]
 
 
 @dataclass(frozen=True)

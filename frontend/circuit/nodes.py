@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from samebits.frontend.array import asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.circuit.circuit import Circuit, whole_number
-from samebits.frontend.circuit.scalars import scalars_as_row
+from samebits.frontend.circuit.scalars import positions_of_arrays, scalars_as_row
 from samebits.frontend.circuit.state import State
-from samebits.frontend.circuit.storage import require_static
+from samebits.frontend.circuit.storage import Storage, require_static
 from samebits.frontend.evaluate import leaf
 from samebits.frontend.graph import Node, caller, record
 from samebits.ir import ops
 from samebits.ir.errors import TooLargeError, TraceError, UnsupportedError
 from samebits.ir.formats import word_type
+from samebits.ir.gates import CODES, UNITARY_TOLERANCE, gaps_from_unitary
 from samebits.ir.table import MAX_QUBITS, GateTable
-from samebits.ir.types import I64, ArrayType, Data
+from samebits.ir.types import F64, I64, ArrayType, Data
 from samebits.runtime.machine import describe_bytes
-
-if TYPE_CHECKING:
-    pass
 
 
 def _padded(column: Data, length: int) -> Node:
@@ -64,6 +63,20 @@ def _first_state(state: ArrayType, initial: Any) -> tuple[Node, int | None]:
     return words.node, None
 
 
+def _with_gradient_facts(gates: GateTable, storage: Storage) -> GateTable:
+    traced, raw = positions_of_arrays(storage.params), np.flatnonzero(gates.kinds == CODES["matrix"])
+    if not traced and not raw.size:
+        return gates
+    slots, varying = storage.slots(), np.zeros(len(gates), bool)
+    varying[np.searchsorted(slots, traced, side="right") - 1] = True
+    # Nothing is known of a traced matrix, so it does not count as unitary.
+    values = np.array([np.nan if isinstance(x, Array) else x for x in storage.params], F64)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(gaps_from_unitary([values[slots[raw] + k] for k in range(8)]))
+    others = raw[~(gaps <= UNITARY_TOLERANCE).all(axis=0)]
+    return replace(gates, varying=varying.tobytes(), not_unitary=next(iter(others.tolist()), None))
+
+
 def start_and_gates(circuit: Circuit, state: ArrayType, initial: Any) -> tuple[Node, GateTable]:
     """The first state and the gates."""
     if circuit.num_qubits > MAX_QUBITS:
@@ -71,4 +84,4 @@ def start_and_gates(circuit: Circuit, state: ArrayType, initial: Any) -> tuple[N
     first, index = _first_state(state, initial)
     gates = circuit.storage.table(circuit.num_qubits)
     require_static(circuit.storage, gates, index)
-    return first, gates
+    return first, _with_gradient_facts(gates, circuit.storage)

@@ -8,7 +8,7 @@ from samebits.ir import ops
 from samebits.ir.composites.floats import BIAS, FRACTION_BITS
 from samebits.ir.formats import NOT_UNITARY, WEIGHT_BITS
 from samebits.ir.functions import expansion
-from samebits.ir.gates import CODES, UNITARY_TOLERANCE, Overlap
+from samebits.ir.gates import CODES, UNITARY_TOLERANCE, Overlap, gaps_from_unitary
 from samebits.ir.table import GateTable
 from samebits.ir.types import F64, I64, c_strides
 from samebits.ir.value import Value, call, fma, lookup, where
@@ -72,14 +72,8 @@ def _check_unitary(matrices: Value, gates: GateTable) -> None:
     if not np.isin(gates.kinds, (CODES["u"], CODES["matrix"])).any():
         return
     m = [_rows(matrices, len(gates), 0, 1).column(k) for k in range(8)]
-    gaps = (
-        m[0] * m[0] + m[1] * m[1] + m[4] * m[4] + m[5] * m[5] - 1.0,
-        m[2] * m[2] + m[3] * m[3] + m[6] * m[6] + m[7] * m[7] - 1.0,
-        m[0] * m[2] + m[1] * m[3] + m[4] * m[6] + m[5] * m[7],
-        m[0] * m[3] - m[1] * m[2] + m[4] * m[7] - m[5] * m[6],
-    )
     culprit = matrices.builder.constant(len(gates), I64)
-    for gap in gaps:
+    for gap in gaps_from_unitary(m):
         numbers = matrices.builder.iota((len(gates),)).broadcast(gap.shape)
         culprit = where(abs(gap) > UNITARY_TOLERANCE, numbers, culprit)
     first = culprit.reshape(culprit.type.size).reduce("minimum", 0)
