@@ -52,8 +52,9 @@ def sample(state: ArrayType, stream: ArrayType, *, shape: Shape) -> ArrayType:
 
 
 def expect(state: ArrayType, paulis: ArrayType) -> ArrayType:
+    batch = batch_of(state)
     _require(paulis.dtype == I64 and paulis.shape[1:] == (2,), "a Pauli string is two int64")
-    return ArrayType((*batch_of(state), paulis.shape[0]), F64)
+    return ArrayType((*batch, paulis.shape[0]), F64)
 
 
 def _require_floats(state: ArrayType) -> None:

@@ -20,8 +20,8 @@ from samebits.ir.types import Data
 # One piece of arithmetic, with the words of `gate`. For the diagonal forms, `target` is a mask
 # whose parity picks the entry; for the others it is the target qubit's bit.
 STEP = np.dtype([(name, "<i8") for name in ("form", "gate", "target", "controls")])
-# In an adjoint plan, a step whose form is this plus a `gates.Overlap` changes nothing, and sums that
-# overlap for `gate`. The parity under `target` picks one of its two sums.
+# In an adjoint plan, a step whose form is this plus a `gates.Overlap` changes nothing, and sums
+# that overlap for `gate`. The parity under `target` picks one of its two sums.
 FIRST_OVERLAP = len(Form)
 STAGE = np.dtype([(name, "<i8") for name in ("first_step", "qubits")])
 # Tiles take every value of the qubits in `spread`. The other qubits outside the tile have the bits

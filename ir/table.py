@@ -60,7 +60,8 @@ class GateTable:
     def inverse(self, first: int = 0) -> "GateTable":
         """The gates that undo those from `first` on."""
         columns = (_INVERSES[self.kinds], self.targets, self.controls)
-        return GateTable(self.qubits, *(column[first:][::-1] for column in columns))
+        kinds, targets, controls = (column[first:][::-1] for column in columns)
+        return GateTable(self.qubits, kinds, targets, controls)
 
     def to_bytes(self) -> bytes:
         columns = (self.controls.astype("<i8"), self.kinds.astype(U8), self.targets.astype(U8))

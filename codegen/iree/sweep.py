@@ -190,7 +190,7 @@ class SweepKernel:
         self, form: Form, lane: int, prefix: str, fields: dict[str, str], free: str, first: str
     ) -> None:
         """One gate on the vectors at `first` and at every subset of `free` after it."""
-        writer, math, lanes = self.writer, self.math, self.lanes
+        writer, math = self.writer, self.math
         applies, matrix = self._controlled_lanes(fields), self._matrix(fields)
         top, bottom = ([matrix[k] for k in order] for order in ROW_WORDS)
 

@@ -64,7 +64,10 @@ def _first_state(state: ArrayType, initial: Any) -> tuple[Node, int | None]:
 
 
 def _with_gradient_facts(gates: GateTable, storage: Storage) -> GateTable:
-    traced, raw = positions_of_arrays(storage.params), np.flatnonzero(gates.kinds == CODES["matrix"])
+    traced, raw = (
+        positions_of_arrays(storage.params),
+        np.flatnonzero(gates.kinds == CODES["matrix"]),
+    )
     if not traced and not raw.size:
         return gates
     slots, varying = storage.slots(), np.zeros(len(gates), bool)

@@ -135,4 +135,6 @@ def matrix_cotangents(
     words = fma(where(lower, y, -y), own.gather(position ^ 4), fma(x, turned(4), words))
     whole = (*batch, *matrices.shape[-2:])
     zeros, strides = words.like(0.0).broadcast(whole), c_strides(whole)
-    return builder.apply(ops.UPDATE, zeros, scaled.restore(words), strides=strides, offset=8 * first)
+    return builder.apply(
+        ops.UPDATE, zeros, scaled.restore(words), strides=strides, offset=8 * first
+    )

@@ -152,7 +152,9 @@ def overlaps(
         for overlap in OVERLAPS_OF.get(KINDS[gates.kinds[gate]].form, ()) if is_marked else ():
             for bit in (0, 1):
                 other = right[bit if overlap == Overlap.OWN else 1 - bit]
-                dots = _float_dot(left[bit], other if overlap == Overlap.PARTNER else _times_i(other))
+                dots = _float_dot(
+                    left[bit], other if overlap == Overlap.PARTNER else _times_i(other)
+                )
                 sums[:, gate, overlap, bit] = dots.astype(I64).reshape(len(sums), -1).sum(axis=1)
         for cube in cubes:
             _apply_gate(cube, state.dtype, matrices, gates, gate)

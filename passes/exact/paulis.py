@@ -48,7 +48,9 @@ class _String:
     def partner(self, run: Value, lane: Value) -> list[Value]:
         """The amplitude that the string moves here, with its parts in their new places."""
         first = ((run ^ self.outer) + lane) * 2
-        return [widen(self.body.load(_STATE, first + (self.swapped ^ k), self.word)) for k in (0, 1)]
+        return [
+            widen(self.body.load(_STATE, first + (self.swapped ^ k), self.word)) for k in (0, 1)
+        ]
 
     def factors(self, run: Value, scale: Value) -> list[Value]:
         """`scale` with the sign that each part takes throughout a run."""
@@ -72,7 +74,10 @@ def block_sums(builder: IRBuilder, state: Value, paulis: Value) -> Value:
     block, width = expect_block(amplitudes, terms), min(amplitudes, WIDE)
     sums = ArrayType((math.prod(state.shape[:-2]), amplitudes // block, terms), I64)
     index = index_type(state.type.size, WIDE * sums.size)
-    body, adder = BodyBuilder([index] * 4, builder.location), BodyBuilder([I64] * 2, builder.location)
+    body, adder = (
+        BodyBuilder([index] * 4, builder.location),
+        BodyBuilder([I64] * 2, builder.location),
+    )
     item, lane, count, runs = body.args
     string = _String(body, call("rem", item, count), lane, state.type)
     start = call("quot", item, count) * runs
@@ -123,6 +128,9 @@ def weighted_sum(builder: IRBuilder, state: Value, paulis: Value, weights: Value
         totals = body.loop(terms, [body.constant(0.0, F64)] * 2, add_term)
         body.store(3, run + lane, *(total.convert(state.dtype) + 0.0 for total in totals))
 
-    extents, scalars = (state.type.size // (2 * width), width), (paulis.shape[0], amplitudes // width)
+    extents, scalars = (
+        (state.type.size // (2 * width), width),
+        (paulis.shape[0], amplitudes // width),
+    )
     inputs = [state, paulis, weights]
     return map_kernel(builder, extents, inputs, [state.type], amplitude, scalars=scalars)[0]
