@@ -46,8 +46,10 @@ def interpreter_seconds(op: Operation) -> float:
         return len(op.param("gates")) * gate_seconds(op.type.dtype, size)
     if definition is ops.SAMPLE:
         return 3e-7 * max(size, operands[0].size)
-    if definition is ops.EXPECT:
-        return 3e-7 * size * operands[0].size
+    if definition is ops.EXPECT or definition is ops.PAULI_SUM:
+        return operands[1].shape[0] * (2e-4 + 3e-7 * operands[0].size)
+    if definition is ops.OVERLAPS:
+        return 4 * len(op.param("gates")) * gate_seconds(operands[0].dtype, operands[0].size)
     if definition is ops.DOT:
         depth = operands[0].shape[2]
         return product_seconds(op.type.dtype, depth, depth * size)

@@ -63,6 +63,13 @@ def _positions(size: int, length: int, random: np.random.Generator) -> Data:
     return np.unique(np.concatenate([*parts, random.integers(size, size=-(-length // 4))]))
 
 
+def _is_one_circuit(step: Sweeps, claims: Sequence[_Claim]) -> bool:
+    ranks = [
+        len(array_type(c.value.type).shape) for c in claims if isinstance(c.value.owner, ApplyOp)
+    ]
+    return step.entries == 1 and step.sums is None and max(ranks, default=2) == 2
+
+
 class Spot:
     """An `Inspector` for one run. It takes over `module`."""
 
@@ -184,7 +191,7 @@ class Spot:
         with self._budget.checking():
             for claim in (*claims, *(claim for value in dying for claim in self._users[value])):
                 self._expect(claim)
-            if isinstance(step, Sweeps) and claims:
+            if isinstance(step, Sweeps) and claims and _is_one_circuit(step, claims):
                 applied = (c.value.owner for c in claims if isinstance(c.value.owner, ApplyOp))
                 self._circuit = CircuitCheck(step, next(applied, None), self._device, self._budget)
                 runner = self._circuit.start(
