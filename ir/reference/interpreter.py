@@ -89,7 +89,7 @@ def reference_of(op: Operation) -> Callable[..., Any]:
         if isinstance(op, ScanOp):
             return _scan(bodies[0], op)
         if op.definition is control.COND:
-            return partial(_cond, *bodies)
+            return partial(_cond, bodies[0], bodies[1])
         run = _loop if op.definition is control.LOOP else _while
         return partial(run, bodies[0], results=[array_type(kind) for kind in op.result_types])
     if not isinstance(op, DefinedOp) or op.definition.reference is None:

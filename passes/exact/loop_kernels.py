@@ -62,6 +62,7 @@ class _Loop:
             and all(_size(row) == self.points for row in self.rows)
             and min(self.sizes, default=0) > 0
             and bool(self.op.results)
+            and len(self.ops) <= MOST_OPS
             and buffers <= MOST_BUFFERS
         )
 
