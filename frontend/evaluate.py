@@ -39,7 +39,6 @@ from samebits.runtime.locks import Lock
 
 # Reading this much from a card takes about as long as reading one element.
 _SHORT_READ = 64 << 10
-_FALLIBLE = (ops.CHECK, ops.APPLY, ops.SAMPLE, ops.EXPECT)
 _claiming = Lock()
 _claims: set[threading.RLock] = set()
 
@@ -109,12 +108,16 @@ class _Divide(Exception):
     """A program failed, perhaps because of only some of its outputs."""
 
 
+def _may_fail(node: Node) -> bool:
+    return node.op is ops.CHECK or (node.op is not None and not node.op.name.startswith("array."))
+
+
 def _run(outputs: list[Node], device: str, in_place: bool) -> None:
     """Computes the outputs with one program."""
     with GRAPH_LOCK():
         uses = count_uses(outputs)
         # After a failure, outputs that it does not concern are computed again from the same inputs.
-        in_place = in_place and (len(outputs) == 1 or all(n.op not in _FALLIBLE for n in uses))
+        in_place = in_place and (len(outputs) == 1 or not any(map(_may_fail, uses)))
         spare = segments.reusable(outputs, uses) if in_place else set()
         listing, arguments = list_graph(outputs, uses)
     del uses
