@@ -27,11 +27,13 @@ DIGESTS = Path(__file__).parent / "data" / "gradients.json"
 INEXACT = [types.F16, types.BF16, types.F32, types.F64, types.C64, types.C128]
 # Their results change type or bits, so cases of their own cover them.
 CONVERSIONS = {"astype", "convert", "bitcast", "reinterpret", "probability"}
-FUNCTIONS = sorted(
-    name
-    for name in FORMULAS.keys() - CONVERSIONS
-    if any(functions.is_defined(name, d) for d in INEXACT)
-)
+FUNCTIONS = sorted(FORMULAS.keys() - CONVERSIONS)
+COSTLY = {"powers", "complex products", "complex moves", "long stack", "moduli", "random"}
+NESTED = {"concat", "writes", "set", "prod", "extremes", "cumprod", "matmul", "strided conv2d"}
+
+
+def cases(slow):
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in CASES]
 
 
 def frozen(name):
@@ -149,7 +151,7 @@ def test_case(name):
     assert digest_of(gradients) == frozen(f"case {name}")
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", cases(slow=COSTLY))
 def test_neither_a_batch_nor_compile_changes_a_gradient(name):
     loss, xs = scalar(CASES[name]), sample(2, 3, 4, dtype=np.float32)
     alone = sb.compile(sb.grad(loss))(xs[1])
@@ -157,9 +159,7 @@ def test_neither_a_batch_nor_compile_changes_a_gradient(name):
     assert_same_bits(sb.grad(lambda xs: sb.vmap(sb.compile(loss))(xs).sum())(xs)[1], alone)
 
 
-@pytest.mark.parametrize(
-    "name", ["concat", "writes", "set", "prod", "extremes", "cumprod", "matmul", "conv2d", "moduli"]
-)
+@pytest.mark.parametrize("name", cases(slow=CASES.keys() - NESTED))
 def test_second_derivative_of_case(name):
     loss, x = scalar(sb.grad(scalar(lambda x: CASES[name](x) ** 2))), sb.asarray(sample(3, 4))
     assert_matches_differences(loss, x, sb.grad(loss)(x))

@@ -16,6 +16,9 @@ from samebits.frontend.transforms.rules import Cotangent, Deferred, total
 from samebits.ir import ops
 from samebits.ir.types import I64, Shape, c_strides
 
+# Choices fuse and updates do not, so one element of an array up to this size goes back by a choice.
+_SHORT = 256
+
 
 @dataclass(frozen=True)
 class _Placed(Deferred):
@@ -85,6 +88,9 @@ def through_view(g: Array, layout: Layout, shape: Shape) -> Cotangent:
         return reductions.sum(views.update(layers, g, strides, layout.offset), 0)
     if g.size == size:
         return reshaped(views.view(g, *_inverse(layout)), shape)
+    if g.size == 1 and size <= _SHORT:
+        chosen = apply("eq", views.iota(*shape), constant(layout.offset, I64))
+        return apply("where", chosen, reshaped(g, ()), constant(0, g.dtype))
     return _Placed(g, layout, shape)
 
 
