@@ -36,8 +36,8 @@ def map_seconds(op: DefinedOp, elements: int) -> float:
 
 
 def interpreter_seconds(op: Operation) -> float:
-    if isinstance(op, ControlOp) and (trips := _trips(op)):
-        return trips * (_PLAIN[0] + max(map(block_seconds, op.blocks)))
+    if isinstance(op, ControlOp) and (count := trips(op)):
+        return count * (_PLAIN[0] + max(map(block_seconds, op.blocks)))
     if not isinstance(op, DefinedOp):
         return 0.0
     definition, size = op.definition, op.type.size
@@ -70,7 +70,7 @@ def interpreter_seconds(op: Operation) -> float:
     return map_seconds(op, size) if definition is ops.MAP else _seconds(1, size, _PLAIN)
 
 
-def _trips(op: ControlOp) -> float:
+def trips(op: ControlOp) -> float:
     """A count that is not known yet may be of any size."""
     if isinstance(op, ScanOp):
         return int(op.param("length"))

@@ -252,6 +252,18 @@ def whole(op: Operation, value: SSAValue, index: Index) -> Rule:
     return result if index is None else result[index]
 
 
+def fan_in(op: Operation) -> int:
+    """Roughly how many elements of an operand each element of the result needs."""
+    definition = op.definition if isinstance(op, DefinedOp) else None
+    if definition in POINTWISE:
+        return 1
+    if isinstance(op, ControlOp):
+        return int(min(costs.trips(op), 1e6)) * len(op.blocks[0].ops)
+    if isinstance(op, DefinedOp) and definition in (ops.REDUCE, ops.SCAN):
+        return _axis(op)[0]
+    return array_type(op.operands[0].type).shape[-1] if definition in COLLECTIVE else 1
+
+
 POINTWISE = {
     ops.MAP: _map,
     ops.CHECK: _check,

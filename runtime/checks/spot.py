@@ -26,18 +26,20 @@ from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import Error
 from samebits.ir.names import name_values
 from samebits.ir.types import Data
+from samebits.passes.exact.bodies import underlying
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Difference, Found
 from samebits.runtime.checks.circuits import CircuitCheck
 from samebits.runtime.checks.parts import split_reductions
-from samebits.runtime.checks.slice_rules import TooCostly
+from samebits.runtime.checks.slice_rules import TooCostly, fan_in
 from samebits.runtime.checks.slices import Reader, Slicer
 from samebits.runtime.checks.words import Words, first_difference, read_words
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.sweeps import SweepRunner
 
-# The lengths of slice to try, until one is cheap enough.
-_LENGTHS = (1024, 64, 4, 1)
+_LONGEST = 1024
+# Generous, so that there is time left for starting each op.
+_SECONDS_EACH = 5e-8
 # An element this near the start is cheap even in a long scan.
 _EARLY = 4096
 
@@ -49,6 +51,7 @@ class _Claim:
     value: SSAValue
     buffer: int
     kernel: str
+    elements: int = 1
     is_tried: bool = False
     expected: Words | None = None
     inputs: dict[SSAValue, Words] | None = None
@@ -119,7 +122,9 @@ class Spot:
                 values[one.step].setdefault(self._named[one.name], one.buffer)
         for buffer, value in results:
             if buffer in last_writes:
-                values[last_writes[buffer].step][value] = buffer
+                named = values[last_writes[buffer].step]
+                if named.get(underlying(value)) != buffer:
+                    named[value] = buffer
         for number, step in enumerate(steps):
             kernel = step.entry if isinstance(step, Launch) else ""
             claims = [
@@ -139,14 +144,18 @@ class Spot:
             self._stored.update(claim.value for claim in claims)
 
     def _note_inputs(self, claim: _Claim) -> None:
-        waiting, seen = [claim.value], {claim.value}
+        """Also guesses how many elements of other values go into one of the claim's."""
+        waiting, needed = [claim.value], {claim.value: 1}
         while waiting:
-            if (value := waiting.pop()) in self._stored:
-                self._users[value].append(claim)
-            elif isinstance(value.owner, Operation):
-                sources = set(value.owner.operands) - seen
-                seen |= sources
-                waiting += sources
+            if (value := waiting.pop()) not in self._stored and isinstance(value.owner, Operation):
+                count = needed[value] * fan_in(value.owner)
+                for source in value.owner.operands:
+                    if needed.get(source, 0) < (own := min(count, array_type(source.type).size)):
+                        needed[source] = own
+                        waiting.append(source)
+        claim.elements = sum(needed.values())
+        for value in self._stored.intersection(needed):
+            self._users[value].append(claim)
 
     def _compute(
         self, value: SSAValue, index: Data | None, seconds: float
@@ -164,11 +173,12 @@ class Spot:
         if claim.is_tried:
             return
         budget, type = self._budget, array_type(claim.value.type)
-        share = budget.left / max(self._waiting / 2, 1.5)
+        share = budget.left / max(self._waiting, 1.5)
         claim.is_tried, self._waiting = True, self._waiting - 1
-        attempts = [(type.size, length, share / 2) for length in _LENGTHS]
+        longest = int(min(max(share / (_SECONDS_EACH * claim.elements), 1), _LONGEST))
+        attempts = [(type.size, longest, 2 * share)]
         if claim.kernel not in self._kernels:
-            attempts[-1:] = [(type.size, 4, budget.left), (min(type.size, _EARLY), 1, budget.left)]
+            attempts = [(type.size, longest, budget.left), (min(type.size, _EARLY), 1, budget.left)]
         for size, length, seconds in attempts:
             index = _positions(size, length, budget.random)
             if outcome := self._compute(claim.value, index, min(seconds, budget.left)):

@@ -28,11 +28,11 @@ class Words:
         return Words(type, merged, np.concatenate(values)[first])
 
     def at(self, index: Data | None) -> Data:
-        if index is None:
-            assert len(self.data) == self.type.size
-            return self.data
-        found: Data = self.data[index if self.index is None else np.searchsorted(self.index, index)]
-        return found
+        if len(self.data) == self.type.size:
+            return self.data if index is None else self.data[index]
+        if index is None or self.index is None or not np.isin(index, self.index).all():
+            raise LookupError("only some of these words are known")
+        return self.data[np.searchsorted(self.index, index)]
 
     def position(self, number: int) -> int:
         return number if self.index is None else int(self.index[number])
