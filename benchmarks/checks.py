@@ -73,7 +73,7 @@ def measure(name: str, work: Work, repeats: int) -> bool:
             seconds, evidence = timed(run)
             first[level].append(seconds)
             later[level].append(timed(run)[0])
-    plain, checked = (float(np.median(first[level])) for level in first)
+    plain, checked = (min(times) for times in first.values())
     coverage = {key: value for key, value in evidence.coverage.items() if key != "probe"}
     bound = max(MOST_SECONDS, MOST_SHARE * plain)
     print(

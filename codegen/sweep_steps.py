@@ -58,6 +58,13 @@ class Sweeps:
         return replace(launch, scalars=(*launch.scalars[:-4], *window))
 
 
+def on_tiles(launch: Launch, spread: int, fixed: int) -> Launch:
+    """A sweep's launch on fewer tiles. Its scalars start with the masks of `plan.SWEEP`."""
+    tile, whole, _, *rest = launch.scalars
+    groups = launch.groups >> whole.bit_count() << spread.bit_count()
+    return replace(launch, scalars=(tile, spread, fixed, *rest), groups=groups)
+
+
 def sweeps_step(
     scheduler: Scheduler, op: SweepOp, state: int, words: int, matrices: int, *adjoint: int
 ) -> Sweeps:

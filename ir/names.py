@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 # The kinds of partial result.
-REDUCED, WEIGHED, EXPECTED = "reduced", "weighed", "expected"
+REDUCED, WEIGHED, EXPECTED, SWEPT = "reduced", "weighed", "expected", "swept"
 _PART = re.compile(r"(v[0-9]+)([a-z]+)([0-9]+)of([0-9]+)")
 
 

@@ -67,6 +67,11 @@ class Plan:
         return _owners(self.stages["first_step"], len(self.steps))
 
     @property
+    def step_bounds(self) -> list[int]:
+        """Where each sweep's steps start, and where the last one's end."""
+        return [*self.stages["first_step"][self.sweeps["first_stage"]].tolist(), len(self.steps)]
+
+    @property
     def sweep_of_stage(self) -> Data:
         return _owners(self.sweeps["first_stage"], len(self.stages))
 

@@ -80,7 +80,7 @@ def test_a_device_that_fails_later_is_left_then(first):
 
 
 def test_absent_refused_and_emulated_devices_are_passed_over(monkeypatch):
-    names = ["cuda:99", "cpu+rounding", "cuda:emulated", "cpu"]
+    names = ["cuda:99", "cpu+contraction", "cuda:emulated", "cpu"]
     monkeypatch.setattr(placement, "auto_names", lambda is_large: names)
     evidence = cubed()(X).evidence
     assert evidence.device == "cpu" and [name for name, _ in evidence.passed_over] == names[:-1]

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 import samebits as sb
+from samebits.frontend.graph import record
+from samebits.ir import ops
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.reference.interpreter import Interpreter
@@ -49,7 +51,7 @@ def sliced_too(monkeypatch):
             for value, data in zip(block.args, arguments)
         }
         for value, whole in zip(handed_on(block), results):
-            for count in (1, 3) if whole.size else ():
+            for count in (1, 3, 9) if whole.size else ():
                 index = random.integers(whole.size, size=count)
                 assert_same_bits(Slicer(readers).at(value, index), whole.reshape(-1)[index])
                 compared.append(value)
@@ -101,7 +103,21 @@ def test_slices_of_loops_and_circuits(sliced_too):
         c = sb.Circuit(6).h(0).h(5).cx(0, 3).rzz(angles[0], 3, 5).swap(0, 1).crx(angles[1], 1, 4)
         return sb.simulate(c, "c64", initial=2).words
 
-    for function, *arguments in [*LOOPS, (circuit, np.array([0.3, 1.1]))]:
+    def weighted_sum(angles):
+        def main(state, paulis, weights):
+            return sb.Array(record(ops.PAULI_SUM, state.node, paulis.node, weights.node))
+
+        return main(
+            circuit(angles), sb.asarray([[1, 1], [3, 3], [7, 15], [4, 8]]), angles.repeat(2)
+        )
+
+    angles = np.array([0.3, 1.1])
+    cases = [
+        (circuit, angles),
+        (sb.vmap(circuit), np.outer(angles, angles)),
+        (weighted_sum, angles),
+    ]
+    for function, *arguments in [*LOOPS, *cases]:
         sb.compile(function, device="interpreter")(*arguments)
 
 
@@ -125,3 +141,35 @@ def test_random_programs_pass_a_sampled_check(always_sampled):
         assert compiled(*program.arguments())[0].evidence.coverage["method"] == "sampled"
 
     agree()
+
+
+def energy(angles, format="c64", qubits=15):
+    circuit = sb.Circuit(qubits)
+    for qubit in range(qubits):
+        circuit.ry(angles[qubit], qubit).rz(angles[qubit] * 2, qubit).cx(
+            qubit, (qubit + 3) % qubits
+        )
+    state = sb.simulate(circuit.swap(0, 2), format)
+    return state.expectation({"Z0 Y4": 1.0, f"X{qubits - 1}": 0.5, "Y1 Y2 Y3": 0.2}), state
+
+
+def test_readouts_batches_and_gradients_are_sampled(device, always_sampled):
+    def readouts(angles):
+        value, state = energy(angles, "q30")
+        return value, state.sample(500, seed=3)
+
+    angles = np.linspace(0.1, 3, 45).reshape(3, 15)
+    gradient = sb.grad(lambda angles: energy(angles)[0])
+    for function, argument in (
+        (readouts, angles[0]),
+        (sb.vmap(lambda row: (gradient(row),)), angles),
+    ):
+        checked, plain = (
+            sb.compile(function, device=device, check=level)(argument)
+            for level in ("spot", "probe")
+        )
+        coverage = checked[0].evidence.coverage
+        assert coverage["gates_scanned"] == coverage["gates"] and coverage["gates_replayed"] > 0
+        assert coverage["arrays_checked"] >= coverage["arrays"] / 2
+        for ours, theirs in zip(checked, plain):
+            assert_same_bits(ours, theirs)

@@ -15,7 +15,8 @@ from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.dialects.circuit import ExpectOp, PauliSumOp, SampleOp
 from samebits.ir.formats import BAD_WEIGHT, WEIGHT_BITS
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
-from samebits.ir.types import BOOL, F64, I64, U32, U64, ArrayType
+from samebits.ir.names import EXPECTED, WEIGHED, name_part
+from samebits.ir.types import BOOL, F64, I64, U32, U64
 from samebits.ir.value import Value, call, where
 from samebits.passes.exact import paulis
 
@@ -45,9 +46,9 @@ def _threshold(body: BodyBuilder, slot: int, stream: Value, shot: Value, total: 
     return call("mulhi", low.convert(U64) | high.convert(U64) << 32, total)
 
 
-def _sample(state: Value, stream: Value, shots: ArrayType, builder: IRBuilder) -> Value:
+def _sample(state: Value, stream: Value, op: SampleOp, builder: IRBuilder) -> Value:
     """A batch is a forest: each level has the nodes of one entry after another."""
-    entries = math.prod(state.shape[:-2])
+    entries, shots = math.prod(state.shape[:-2]), op.type
     levels, widths = [_weights(state)], list[int]()
     while not widths or levels[-1].type.size > entries:
         size = levels[-1].type.size
@@ -55,6 +56,7 @@ def _sample(state: Value, stream: Value, shots: ArrayType, builder: IRBuilder) -
         levels.append(
             levels[-1].reshape(size // widths[-1], widths[-1]).reduce("add_saturating", 1)
         )
+        name_part(levels[-1].handle, op.result, WEIGHED, math.prod(widths), state.shape[-2])
     inputs = [state, *levels[1:-1], _checked(levels[-1]), stream]
 
     def descend(body: BodyBuilder, point: Value, each: Value | None = None) -> None:
@@ -90,11 +92,13 @@ def _lower(op: DefinedOp, builder: IRBuilder) -> Value | None:
         return None
     state, *others = map(builder.wrap, op.args)
     if isinstance(op, SampleOp):
-        return _sample(state, others[0], op.type, builder)
+        return _sample(state, others[0], op, builder)
     if isinstance(op, PauliSumOp):
         return paulis.weighted_sum(builder, state, *others)
     check_weight(state)
-    totals = paulis.block_sums(builder, state, others[0]).reduce("add", 1)
+    sums, amplitudes = paulis.block_sums(builder, state, others[0]), state.shape[-2]
+    name_part(sums.handle, op.result, EXPECTED, amplitudes // sums.shape[1], amplitudes)
+    totals = sums.reduce("add", 1)
     return totals.reshape(*op.type.shape).convert(F64) * 2.0**-WEIGHT_BITS
 
 

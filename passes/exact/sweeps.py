@@ -18,6 +18,7 @@ from samebits.ir.dialects.circuit import ApplyOp, BasisOp, OverlapsOp
 from samebits.ir.dialects.kernel import AdjointOp, SweepOp, ZerosOp
 from samebits.ir.formats import FRACTION_BITS, format_name, one
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
+from samebits.ir.names import SWEPT, name_part
 from samebits.ir.plan import Tiling
 from samebits.ir.types import I32, I64, ArrayType, DType
 from samebits.ir.value import Value, call, fma
@@ -118,6 +119,7 @@ def _lower_overlaps(op: OverlapsOp, builder: IRBuilder, tiling: Tiling) -> Value
         ties=AdjointOp.tied,
         unit_norm=False,
     )
+    name_part(sweep.results[0], op.result, SWEPT, 1, 1)
     return builder.insert(sweep)[2].reduce("add", 1).reshape(*op.type.shape)
 
 

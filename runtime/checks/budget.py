@@ -11,7 +11,7 @@ from samebits.runtime.device import Device
 
 # The promise is 50 ms or 10% of the first run. The rest is left for errors in the estimates.
 _ALWAYS_ALLOWED = 0.03
-_SHARE = 0.06
+_SHARE = 0.05
 
 
 class Budget:

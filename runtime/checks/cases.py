@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -62,6 +62,17 @@ def found_in_gates(
     result = builder.apply(ops.APPLY, *map(builder.wrap, builder.block.args), gates=gates)
     inputs: dict[SSAValue, Words] = dict(zip(builder.block.args, (state, rows)))
     return Difference(result.handle, positions, expected, actual, inputs, numbers)
+
+
+def found_in_op(
+    op: ops.OpDef, operands: list[Data], position: int, expected: Data, actual: Data, **params: Any
+) -> Difference:
+    words = [Words(ArrayType(data.shape, data.dtype), None, data.reshape(-1)) for data in operands]
+    builder = IRBuilder(new_block([one.type for one in words]))
+    result = builder.apply(op, *map(builder.wrap, builder.block.args), **params)
+    return Difference(
+        result.handle, [position], expected, actual, dict(zip(builder.block.args, words))
+    )
 
 
 def history(

@@ -35,10 +35,20 @@ def words_of(amplitudes: Data) -> Data:
     return np.asarray(2 * amplitudes[:, None] + (0, 1)).reshape(-1)
 
 
-def rows_of(gates: GateTable, rows: slice | Data) -> GateTable:
+def rows_of(gates: GateTable, rows: slice | Data | list[int]) -> GateTable:
     columns = (gates.kinds[rows], gates.targets[rows], gates.controls[rows])
     origins = None if gates.origins is None else gates.origins[rows]
     return GateTable(gates.qubits, *columns, origins, gates.files)
+
+
+def confined(gates: GateTable, qubits: int, anchor: int) -> GateTable | None:
+    """The gates as they act on `cube(anchor, qubits)`, unless one of them does not."""
+    numbers, rows = bits_of(qubits), list(zip(gates.targets.tolist(), gates.controls.tolist()))
+    if any(controls & ~qubits & ~anchor or target not in numbers for target, controls in rows):
+        return None
+    targets = [numbers.index(target) for target, _ in rows]
+    masks = [sum(1 << numbers.index(bit) for bit in bits_of(mask & qubits)) for _, mask in rows]
+    return GateTable(len(numbers), gates.kinds, np.array(targets, U8), np.array(masks, I64))
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Cone:
 
     def __init__(self, gates: GateTable, anchor: int, watched: int):
         self._rows = list(zip(*(c.tolist() for c in (gates.kinds, gates.targets, gates.controls))))
-        self._anchor = anchor
+        self._gates, self._anchor = gates, anchor
         self._units: list[_Unit] = []
         self.needed = watched
         for start, stop in self._backwards():
@@ -91,22 +101,13 @@ class Cone:
                 halves = state.reshape(-1, 1, 1 << (present & (1 << target) - 1).bit_count(), 2)
                 state = np.repeat(halves, 2, axis=1).reshape(-1, 2)
                 present |= 1 << target
-            state = self._apply(state, present, unit, matrices)
+            rows = slice(unit.start, unit.stop)
+            gates = rows_of(self._gates, rows)
+            acting = np.flatnonzero(gates.controls & ~present & ~self._anchor == 0)
+            if (own := confined(rows_of(gates, acting), present, self._anchor)) is not None:
+                state = circuits.apply(state, matrices[rows][acting], gates=own)
             if not unit.live >> target & 1:
                 halves = state.reshape(-1, 2, 1 << (present & (1 << target) - 1).bit_count(), 2)
                 state = halves[:, self._anchor >> target & 1].reshape(-1, 2)
                 present ^= 1 << target
         return state.reshape(-1)
-
-    def _apply(self, state: Data, present: int, unit: _Unit, matrices: Data) -> Data:
-        qubits = bits_of(present)
-        numbers, kinds, targets, masks = [], [], [], []
-        for number in range(unit.start, unit.stop):
-            kind, target, controls = self._rows[number]
-            if not controls & ~present & ~self._anchor:
-                numbers.append(number)
-                kinds.append(kind)
-                targets.append(qubits.index(target))
-                masks.append(sum(1 << qubits.index(q) for q in bits_of(controls & present)))
-        table = GateTable(len(qubits), np.array(kinds, U8), np.array(targets, U8), np.array(masks))
-        return circuits.apply(state, matrices[numbers], gates=table)

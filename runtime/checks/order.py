@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from samebits.ir.gates import CODES, Form
-from samebits.ir.plan import Plan
+from samebits.ir.plan import FIRST_OVERLAP, Plan
 from samebits.ir.table import GateTable
 from samebits.ir.types import I64, U8, Data
 from samebits.runtime.checks.cones import rows_of
@@ -25,12 +25,17 @@ class Executed:
     rows: Data
     starts: Data
 
+    def between(self, first: int, last: int) -> tuple[GateTable, Data]:
+        """The gates of these steps, and their rows."""
+        span = slice(self.starts[first], self.starts[last])
+        return rows_of(self.gates, span), self.rows[span]
+
 
 def executed(plan: Plan) -> Executed:
     """`rows` are their numbers in the plan's table. Qubits are those that the steps name."""
     steps, table = plan.steps, plan.gates
     has_parity = (steps["form"] == Form.DIAGONAL) & (np.bitwise_count(steps["target"]) == 2)
-    counts = np.where(has_parity, 3, 1)
+    counts = np.where(has_parity, 3, steps["form"] < FIRST_OVERLAP)
     starts = np.concatenate([[0], np.cumsum(counts)]).astype(I64)
     step = np.repeat(np.arange(len(steps)), counts)
     offset = np.arange(len(step)) - starts[step] - has_parity[step]

@@ -1,5 +1,5 @@
 """
-Gives the partial results of a long reduction a meaning, so that each level can be checked alone.
+Gives the partial results of long sums a meaning, so that each level can be checked alone.
 
 An aligned block is a subtree of the sum's tree, so it is the same op on a view of the operand.
 """
@@ -8,14 +8,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from samebits.ir import ops
-from samebits.ir.builder import IRBuilder
+from samebits.ir.builder import IRBuilder, replace
 from samebits.ir.dialects.array import ReduceOp
 from samebits.ir.dialects.attributes import array_type
-from samebits.ir.names import REDUCED, part_named
+from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.dialects.circuit import ExpectOp, SampleOp
+from samebits.ir.names import EXPECTED, REDUCED, WEIGHED, part_named
 from samebits.ir.value import Value
+from samebits.runtime.checks import readouts
 
 
 def _level(terms: Value, fn: str, block: int) -> Value:
@@ -32,24 +35,44 @@ def _level(terms: Value, fn: str, block: int) -> Value:
     return terms.builder.apply(ops.UPDATE, level, last, strides=(row, 1), offset=whole * inner)
 
 
-def split_reductions(named: dict[str, SSAValue], names: Iterable[str]) -> None:
+def _split_reduction(op: ReduceOp, blocks: list[int]) -> list[Value]:
+    builder, axis, levels = IRBuilder.ahead_of(op), op.param("axis"), []
+    before, (length, *after) = op.type.shape[:axis], array_type(op.args[0].type).shape[axis:]
+    terms = builder.wrap(op.args[0]).reshape(math.prod(before), length, math.prod(after))
+    for smaller, block in zip([1, *blocks], blocks):
+        levels.append(terms := _level(terms, op.param("fn"), block // smaller))
+    op.operands[0] = terms.reshape(*before, terms.shape[1], *after).handle
+    return levels
+
+
+def _split(
+    op: Operation | Block, kind: str, blocks: list[int], length: int
+) -> tuple[Value | None, list[Value]]:
+    """What takes the op's place, if anything does, and the partial results for each block."""
+    if not isinstance(op, ReduceOp | SampleOp | ExpectOp):
+        return None, []
+    first, *others = map(IRBuilder.ahead_of(op).wrap, op.args)
+    if isinstance(op, ReduceOp):
+        fits = kind == REDUCED and blocks[-1] < length == first.shape[op.param("axis")]
+        return None, _split_reduction(op, blocks) if fits else []
+    if isinstance(op, SampleOp) and kind == WEIGHED and length == first.shape[-2]:
+        return readouts.sample(first, others[0], op.type.shape[-1], sorted({*blocks, length}))
+    if isinstance(op, ExpectOp) and kind == EXPECTED and length == first.shape[-2]:
+        result, sums = readouts.expect(first, others[0], blocks[0])
+        return result, [sums]
+    return None, []
+
+
+def split_sums(named: dict[str, SSAValue], names: Iterable[str]) -> None:
     """Adds ops for the parts among `names`, and their values to `named`."""
-    levels: dict[str, dict[int, str]] = defaultdict(dict)
+    parts: dict[tuple[str, str, int], dict[int, str]] = defaultdict(dict)
     for name in names:
-        part = part_named(name)
-        if part and part.kind == REDUCED and part.whole in named:
-            op = named[part.whole].owner
-            if isinstance(op, ReduceOp):
-                length = array_type(op.args[0].type).shape[op.param("axis")]
-                if part.block < part.length == length:
-                    levels[part.whole][part.block] = name
-    for whole, blocks in levels.items():
-        op = named[whole].owner
-        assert isinstance(op, ReduceOp)
-        builder, axis, done = IRBuilder.ahead_of(op), op.param("axis"), 1
-        before, (length, *after) = op.type.shape[:axis], array_type(op.args[0].type).shape[axis:]
-        terms = builder.wrap(op.args[0]).reshape(math.prod(before), length, math.prod(after))
-        for block, name in sorted(blocks.items()):
-            terms, done = _level(terms, op.param("fn"), block // done), block
-            named[name] = terms.handle
-        op.operands[0] = terms.reshape(*before, terms.shape[1], *after).handle
+        if (part := part_named(name)) and part.whole in named:
+            parts[part.whole, part.kind, part.length][part.block] = name
+    for (whole, kind, length), names_by_block in parts.items():
+        op, blocks = named[whole].owner, sorted(names_by_block)
+        result, levels = _split(op, kind, blocks, length)
+        named.update((names_by_block[block], level.handle) for block, level in zip(blocks, levels))
+        if result is not None and isinstance(op, DefinedOp):
+            named[whole] = result.reshape(*op.type.shape).handle
+            replace(op, [named[whole]])

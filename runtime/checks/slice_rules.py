@@ -16,7 +16,8 @@ from samebits.ir.dialects.control import ControlOp, LoopOp, ScanOp, handed_on
 from samebits.ir.reference import arrays
 from samebits.ir.reference.interpreter import reference_of
 from samebits.ir.reference.philox import philox
-from samebits.ir.types import FLOATS, I64, U32, U64, Data, c_strides
+from samebits.ir.reference.scalars import fma
+from samebits.ir.types import F64, FLOATS, I64, U32, U64, Data, c_strides
 from samebits.runtime import costs
 from samebits.runtime.checks.cones import Cone, cube, words_of
 
@@ -178,17 +179,39 @@ def _basis(op: DefinedOp, index: Data) -> Rule:
 
 
 def _apply(op: DefinedOp, index: Data) -> Rule:
-    gates, dtype = op.param("gates"), op.type.dtype
-    yield len(gates) * costs.gate_seconds(dtype, 0)
-    anchor = int(index[0]) >> 1
-    watched = int(np.bitwise_or.reduce(index >> 1 ^ anchor))
-    cone = Cone(gates, anchor, watched)
-    yield cone.seconds(dtype)
-    state = yield op.args[0], words_of(cube(anchor, cone.needed))
-    matrices = yield op.args[1], np.arange(8 * len(gates))
-    words = cone.replay(state, matrices.reshape(-1, 8))
-    # A state reads back without -0.0, also where no gate has touched it.
-    return np.asarray(words[np.searchsorted(words_of(cube(anchor, watched)), index)] + 0)
+    gates, dtype, rows = op.param("gates"), op.type.dtype, array_type(op.args[1].type)
+    result, entries = np.empty(len(index), dtype), index >> gates.qubits + 1
+    for entry in np.unique(entries).tolist():
+        yield len(gates) * costs.gate_seconds(dtype, 0)
+        own = index[entries == entry]
+        anchor = int(own[0]) >> 1
+        watched = int(np.bitwise_or.reduce(own >> 1 ^ anchor))
+        cone = Cone(gates, anchor, watched)
+        yield cone.seconds(dtype)
+        state = yield op.args[0], words_of(cube(anchor, cone.needed))
+        first = entry * 8 * rows.shape[-2] % max(rows.size, 1)
+        matrices = yield op.args[1], first + np.arange(8 * len(gates))
+        # A state reads back without -0.0, also where no gate has touched it.
+        words = cone.replay(state, matrices.reshape(-1, 8)) + 0
+        result[entries == entry] = words[np.searchsorted(words_of(cube(anchor, watched)), own)]
+    return result
+
+
+def _pauli_sum(op: DefinedOp, index: Data) -> Rule:
+    paulis = (yield op.args[1], None).reshape(-1, 2)
+    yield costs.product_seconds(F64, len(paulis), len(paulis) * len(index))
+    flips, signs = paulis.T[:, :, None]
+    partners, turns = index >> 1 ^ flips, np.bitwise_count(flips & signs)
+    # Y is i X Z. Each factor i exchanges the parts, and negates what becomes the real one.
+    parts = yield op.args[0], (2 * partners + (index + turns) % 2).reshape(-1)
+    negative = (np.bitwise_count(partners & signs) + (turns + 1 - index % 2) // 2) % 2 == 1
+    images = parts.reshape(negative.shape).astype(F64)
+    firsts = index // (2 * op.type.shape[-2]) * len(paulis)
+    weights = yield op.args[2], (firsts + np.arange(len(paulis))[:, None]).reshape(-1)
+    total = np.zeros(len(index))
+    for weight, image in zip(weights.reshape(images.shape), np.where(negative, -images, images)):
+        total = fma(weight, image, total)
+    return np.asarray(total.astype(op.type.dtype) + 0)
 
 
 def _varying(op: ControlOp, size: int) -> list[DefinedOp] | None:
@@ -255,6 +278,8 @@ def whole(op: Operation, value: SSAValue, index: Index) -> Rule:
 def fan_in(op: Operation) -> int:
     """Roughly how many elements of an operand each element of the result needs."""
     definition = op.definition if isinstance(op, DefinedOp) else None
+    if definition is ops.PAULI_SUM:
+        return array_type(op.operands[1].type).size
     if definition in POINTWISE:
         return 1
     if isinstance(op, ControlOp):
@@ -273,6 +298,7 @@ POINTWISE = {
     ops.GATHER: _gather,
     ops.PHILOX: _philox,
     ops.BASIS: _basis,
+    ops.PAULI_SUM: _pauli_sum,
 }
 # These read many elements for each of theirs, so a large share is cheaper to compute whole.
 COLLECTIVE = {

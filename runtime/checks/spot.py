@@ -8,7 +8,7 @@ the kernel reads. They are computed before anything overwrites those.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,16 +21,16 @@ from samebits.codegen.program import Launch, Schedule, Step
 from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
-from samebits.ir.dialects.circuit import ApplyOp, BasisOp
+from samebits.ir.dialects.circuit import ApplyOp, BasisOp, OverlapsOp
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import Error
-from samebits.ir.names import name_values
+from samebits.ir.names import SWEPT, name_values, part_named
 from samebits.ir.types import Data
 from samebits.passes.exact.bodies import underlying
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Difference, Found
 from samebits.runtime.checks.circuits import CircuitCheck
-from samebits.runtime.checks.parts import split_reductions
+from samebits.runtime.checks.parts import split_sums
 from samebits.runtime.checks.slice_rules import TooCostly, fan_in
 from samebits.runtime.checks.slices import Reader, Slicer
 from samebits.runtime.checks.words import Words, first_difference, read_words
@@ -42,6 +42,8 @@ _LONGEST = 1024
 _SECONDS_EACH = 5e-8
 # An element this near the start is cheap even in a long scan.
 _EARLY = 4096
+# Without a circuit's matrices there is no scan, so they get this much time in any case.
+_MATRICES_SECONDS = 0.01
 
 
 @dataclass(eq=False)
@@ -66,13 +68,6 @@ def _positions(size: int, length: int, random: np.random.Generator) -> Data:
     return np.unique(np.concatenate([*parts, random.integers(size, size=-(-length // 4))]))
 
 
-def _is_one_circuit(step: Sweeps, claims: Sequence[_Claim]) -> bool:
-    ranks = [
-        len(array_type(c.value.type).shape) for c in claims if isinstance(c.value.owner, ApplyOp)
-    ]
-    return step.entries == 1 and step.sums is None and max(ranks, default=2) == 2
-
-
 class Spot:
     """An `Inspector` for one run. It takes over `module`."""
 
@@ -92,7 +87,7 @@ class Spot:
         regions += [
             r for step in walk(schedule.steps) if isinstance(step, Control) for r in step.regions
         ]
-        split_reductions(self._named, (held.name or "" for r in regions for held in r.held))
+        split_sums(self._named, (held.name or "" for r in regions for held in r.held))
         block = main_of(module).body.block
         self._known: dict[SSAValue, Buffer] = {}
         self._readers: dict[SSAValue, Reader] = {}
@@ -106,6 +101,7 @@ class Spot:
         self._stored = set(self._known)
         self._waiting = 0
         self._kernels: set[str] = set()
+        self._circuits: dict[int, ApplyOp | OverlapsOp | None] = {}
         self._circuit: CircuitCheck | None = None
         self._add(regions[0], list(zip(schedule.results, handed_on(block))))
         budget.covered.update(arrays=self._waiting)
@@ -134,14 +130,27 @@ class Spot:
                 and not isinstance(value.owner, BasisOp)
             ]
             for claim in claims:
-                claim.is_tried = isinstance(step, Sweeps) and isinstance(claim.value.owner, ApplyOp)
+                # Windows check what sweeps compute.
+                claim.is_tried = isinstance(claim.value.owner, OverlapsOp) or (
+                    isinstance(step, Sweeps) and isinstance(claim.value.owner, ApplyOp)
+                )
                 if not claim.is_tried:
                     self._waiting += 1
                     self._note_inputs(claim)
+            if isinstance(step, Sweeps):
+                names = [one.name for one in held if one.step == number and one.name]
+                self._circuits[id(step)] = self._circuit_op(names, values[number])
             for inner in step.regions if isinstance(step, Control) else ():
                 self._add(inner)
             self._claims[id(step)] = claims
             self._stored.update(claim.value for claim in claims)
+
+    def _circuit_op(
+        self, names: list[str], values: Iterable[SSAValue]
+    ) -> ApplyOp | OverlapsOp | None:
+        wholes = [part.whole for part in map(part_named, names) if part and part.kind == SWEPT]
+        owners = [value.owner for value in (*values, *filter(None, map(self._named.get, wholes)))]
+        return next((op for op in owners if isinstance(op, ApplyOp | OverlapsOp)), None)
 
     def _note_inputs(self, claim: _Claim) -> None:
         """Also guesses how many elements of other values go into one of the claim's."""
@@ -187,25 +196,25 @@ class Spot:
                 self._kernels.add(claim.kernel)
                 return
 
-    def _whole(self, value: SSAValue) -> Data | None:
-        outcome = self._compute(value, None, self._budget.left)
+    def _elements(self, value: SSAValue, index: Data | None) -> Data | None:
+        outcome = self._compute(value, index, max(self._budget.left, _MATRICES_SECONDS))
         return outcome[0] if outcome else None
 
     def before(self, step: Step, buffers: Sequence[Buffer]) -> SweepRunner | None:
         claims = self._claims.get(id(step), ())
         written = [step.buffer] if isinstance(step, Clear) else self._writes.get(id(step), ())
         dying = [value for number in written for value in self._holds.pop(buffers[number], ())]
-        if not claims and not dying:
+        if not claims and not dying and id(step) not in self._circuits:
             return None
         runner = None
         with self._budget.checking():
             for claim in (*claims, *(claim for value in dying for claim in self._users[value])):
                 self._expect(claim)
-            if isinstance(step, Sweeps) and claims and _is_one_circuit(step, claims):
-                applied = (c.value.owner for c in claims if isinstance(c.value.owner, ApplyOp))
-                self._circuit = CircuitCheck(step, next(applied, None), self._device, self._budget)
+            if isinstance(step, Sweeps) and id(step) in self._circuits:
+                op = self._circuits.pop(id(step))
+                self._circuit = CircuitCheck(step, op, self._device, self._budget)
                 runner = self._circuit.start(
-                    buffers, self._known, self._whole, self._has_other_passes
+                    buffers, self._known, self._elements, self._has_other_passes
                 )
         for value in dying:
             self._known.pop(value, None)
@@ -226,15 +235,17 @@ class Spot:
         self._holds[buffer].append(value)
 
     def after(self, step: Step, buffers: Sequence[Buffer]) -> None:
+        if self._circuit is not None:
+            with self._budget.checking():
+                self._circuit.finish(buffers)
+            self._circuit = None
         if claims := self._claims.pop(id(step), None):
             with self._budget.checking():
-                if self._circuit is not None:
-                    self._circuit.finish(buffers)
-                    self._circuit = None
                 for claim in claims:
                     self._compare(claim, buffers[claim.buffer])
                     self._hold(claim.value, buffers[claim.buffer])
         # A body's arguments are known on its first trip only.
         for skipped in self._ends_of_trips.pop(id(step), ()):
+            self._circuits.pop(id(skipped), None)
             for claim in self._claims.pop(id(skipped), ()):
                 claim.is_tried = True

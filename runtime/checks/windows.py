@@ -1,172 +1,160 @@
-"""Chooses windows of a circuit's gates, and replays them on amplitudes read from the real state."""
+"""Runs a circuit's sweeps so that windows of its gates can be replayed on the real amplitudes."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
 from samebits.codegen.program import Launch
-from samebits.codegen.sweep_steps import Sweeps
+from samebits.codegen.sweep_steps import Sweeps, on_tiles
+from samebits.ir import ops
+from samebits.ir.errors import OutOfRangeError
 from samebits.ir.formats import FORMATS
-from samebits.ir.gates import KINDS
-from samebits.ir.table import GateTable
+from samebits.ir.gates import Overlap
+from samebits.ir.plan import FIRST_OVERLAP
+from samebits.ir.reference import circuits
 from samebits.ir.types import F64, I64, ArrayType, Data
-from samebits.runtime import costs, host
+from samebits.runtime import host
 from samebits.runtime.checks.budget import Budget
-from samebits.runtime.checks.cases import Found, found_in_gates
-from samebits.runtime.checks.cones import Cone, bits_of, cube, rows_of, words_of
+from samebits.runtime.checks.cases import Found, found_in_gates, found_in_op
+from samebits.runtime.checks.cones import Cone, bits_of, confined, cube, rows_of, words_of
 from samebits.runtime.checks.order import Executed
+from samebits.runtime.checks.window_choice import Choice, Window
 from samebits.runtime.checks.words import Words, first_difference, read_words
 from samebits.runtime.device import Buffer
 
-_FORMS = np.array([kind.form for kind in KINDS], I64)
-# Outputs take every value of these qubits, so that all lanes of a vector are seen.
-_LOW_QUBITS = 0b11111
-_MOST_WATCHED_CONTROLS = 3
-_TRIED_SWEEPS = 4
+Launcher = Callable[[Launch], None]
+
 _TRIED_ANCHORS = 512
-_MOST_WINDOWS = 12
+_MOST_TILE_BITS = 3
 # Bytes a second, for one pass over a state.
-_HOST_RATE, _CARD_RATE = 3e9, 1.2e12
-
-
-@dataclass(frozen=True)
-class _Window:
-    """The plan's steps from `first` up to `last`, all in one sweep."""
-
-    sweep: int
-    first: int
-    last: int
-    watched: int
-    seconds: float
+_HOST_RATE, _CARD_RATE = 5e9, 1.2e12
 
 
 class Windows:
     """
-    Runs the sweeps of one circuit. `run` is its gates in the order that the scan has vouched for.
+    `run` is the circuit's gates in the order that the scan has vouched for. Of a batch, one
+    `entry` is watched, and `matrices` are its own.
 
-    Each class of gate gets a window first. A window is a whole sweep where that is cheap enough,
-    since cutting a sweep costs another pass over the state.
+    Tiles are independent, so only the few that are watched stop between windows.
     """
 
     def __init__(
         self,
         step: Sweeps,
-        state: Buffer,
+        buffers: Sequence[Buffer],
+        entry: int,
         run: Executed,
         matrices: Data,
         budget: Budget,
     ):
-        word = FORMATS[step.format]
-        type = ArrayType((1 << step.plan.gates.qubits, 2), word)
-        self._step, self._type, self._state = step, type, state
+        self._step, self._buffers, self._entry = step, buffers, entry
         self._run, self._matrices, self._budget = run, matrices, budget
-        plan = step.plan
-        first_steps = plan.stages["first_step"][plan.sweeps["first_stage"]]
-        self._bounds = [*first_steps.tolist(), len(plan.steps)]
-        self._pass = type.nbytes / (_HOST_RATE if state.space == host.SPACE else _CARD_RATE)
-        self._windows: dict[int, list[_Window]] = defaultdict(list)
-        budget.expected += self._pass * len(plan)
-        if len(plan.steps):
-            self._choose()
+        self._states = [buffers[at] for at in (step.state, step.cotangent) if at is not None]
+        self._type = ArrayType((1 << step.plan.gates.qubits, 2), FORMATS[step.format])
+        rate = _HOST_RATE if self._states[0].space == host.SPACE else _CARD_RATE
+        touched = np.bitwise_count(step.plan.sweeps["qubits"] | step.plan.sweeps["spread"])
+        share = np.minimum(2.0 ** touched.astype(F64) / self._type.shape[0], 1)
+        passes = share * sum(state.nbytes for state in self._states) / rate
+        budget.expected += passes.sum()
+        self._choice = Choice(step, run, passes.tolist(), budget)
 
-    def _gates(self, first: int, last: int) -> tuple[GateTable, Data]:
-        rows = slice(self._run.starts[first], self._run.starts[last])
-        return rows_of(self._run.gates, rows), self._run.rows[rows]
+    def _read(self, state: Buffer, words: Data) -> Data:
+        return read_words(state, self._type, words + self._entry * self._type.size)
 
-    def _priced(self, sweep: int, first: int, last: int, watched: int, limit: float) -> _Window:
-        seconds = (last - first) * costs.gate_seconds(self._type.dtype, 0)
-        if seconds <= limit:
-            seconds = Cone(self._gates(first, last)[0], -1, watched).seconds(self._type.dtype)
-        cuts = (first > self._bounds[sweep]) + (last < self._bounds[sweep + 1])
-        return _Window(sweep, first, last, watched, seconds + cuts * self._pass)
-
-    def _around(self, step: int, limit: float, may_cut: bool) -> _Window | None:
-        """The longest window with this step that fits the limit, or else the step alone."""
-        sweep = int(np.searchsorted(self._bounds, step, side="right")) - 1
-        first, last = self._bounds[sweep : sweep + 2]
-        for other in self._windows[sweep]:
-            if other.first <= step < other.last:
-                return None
-            first, last = (other.last, last) if first < other.last <= step else (first, last)
-            last = other.first if step < other.first < last else last
-        _, _, target, controls = self._step.plan.steps[step].tolist()
-        watched = target | sum(1 << bit for bit in bits_of(controls)[:_MOST_WATCHED_CONTROLS])
-        watched |= _LOW_QUBITS & self._type.shape[-2] - 1
-        reach = last - first
-        while True:
-            window = self._priced(
-                sweep, max(first, step - reach), min(last, step + 1 + reach), watched, limit
-            )
-            if window.seconds <= limit + may_cut * 2 * self._pass or not reach:
-                return window
-            if not may_cut:
-                return None
-            reach = min(reach // 2, 32)
-
-    def _choose(self) -> None:
-        steps, budget = self._step.plan.steps, self._budget
-        is_odd = steps["form"] != _FORMS[self._step.plan.gates.kinds[steps["gate"]]]
-        classes = steps["form"] * 4 + is_odd * 2 + (steps["controls"] != 0)
-        # The most arithmetic first, and then a gate with controls.
-        waiting = sorted(np.flatnonzero(np.bincount(classes)).tolist(), reverse=True)
-        essential = {waiting[0], next((kind for kind in waiting if kind & 1), waiting[0])}
-        waiting.sort(key=lambda kind: kind not in essential)
-        for _ in range(_MOST_WINDOWS):
-            wanted = waiting.pop(0) if waiting else None
-            members = np.flatnonzero(classes == wanted) if wanted else np.arange(len(steps))
-            # Early states are mostly zeros, on which wrong arithmetic is right.
-            tried = budget.random.choice(members[len(members) // 3 :], _TRIED_SWEEPS).tolist()
-            share = budget.left / min(len(waiting) + 2, 4)
-            whole = filter(None, (self._around(step, 2 * share, False) for step in tried))
-            window = next(whole, None) or self._around(tried[0], share, True)
-            if window and (wanted in essential or window.seconds <= budget.left):
-                budget.spent += window.seconds
-                self._windows[window.sweep].append(window)
-                inside = set(classes[window.first : window.last].tolist())
-                waiting = [kind for kind in waiting if kind not in inside or kind in essential]
-            elif wanted is None:
-                return
-
-    def _anchor(self, sweep: int) -> int:
-        """A random amplitude, and one that is not zero if such can be found."""
-        random, size = self._budget.random, self._type.shape[-2]
+    def _anchor(self, sweep: int, earlier: int = 0, kept: int = 0) -> int:
+        """A random amplitude with the `kept` bits of an earlier one, and if possible not zero."""
+        random, size = self._budget.random, self._type.shape[0]
         _, _, tile, spread, fixed = self._step.plan.sweeps[sweep].tolist()
         tried = random.integers(0, size, (4, _TRIED_ANCHORS // 4))
+        cuts = 1 << random.integers(0, size.bit_length(), tried.shape[1])
         tried[1:] = tried[1:] & (tile | spread) | fixed
-        tried[2] &= ~tile | tile & -(1 << random.integers(0, size.bit_length(), tried.shape[1]))
-        tried[3] &= ~tile | (1 << random.integers(0, size.bit_length(), tried.shape[1])) - 1
-        tried = np.append(tried, [size - 1, fixed])
-        words = read_words(self._state, self._type, words_of(tried)).astype(F64).reshape(-1, 2)
-        return int(tried[min(np.flatnonzero(words.any(axis=1)), default=-1)])
+        tried[2] &= ~tile | -cuts
+        tried[3] &= ~tile | cuts - 1
+        tried = np.append(tried, [size - 1, fixed, earlier]) & ~kept | earlier & kept
+        words = self._read(self._states[0], words_of(tried)).reshape(-1, 2)
+        return int(tried[min(np.flatnonzero(words.any(axis=1)), default=-2)])
 
-    def _replay(self, window: _Window, launch: Callable[[Launch], None]) -> None:
-        gates, rows = self._gates(window.first, window.last)
-        with self._budget.checking():
-            anchor = self._anchor(window.sweep)
-            cone = Cone(gates, anchor, window.watched)
-            inputs = words_of(cube(anchor, cone.needed))
-            before = Words(self._type, inputs, read_words(self._state, self._type, inputs))
-        launch(self._step.window(window.sweep, window.first, window.last))
-        with self._budget.checking():
-            outputs = words_of(cube(anchor, window.watched))
-            expected = cone.replay(before.data, self._matrices[rows]) + 0
-            actual = read_words(self._state, self._type, outputs) + 0
+    def _replay_gates(self, window: Window, anchor: int, watched: int) -> Iterator[None]:
+        """Like `_replay_overlap`, it yields once, for the device to run the window."""
+        gates, rows = self._run.between(window.first, window.last)
+        cone, matrices = Cone(gates, anchor, watched), self._matrices[rows]
+        inputs, outputs = words_of(cube(anchor, cone.needed)), words_of(cube(anchor, watched))
+        starts = [Words(self._type, inputs, self._read(state, inputs)) for state in self._states]
+        yield
+        for state, start in zip(self._states, starts):
+            expected = cone.replay(start.data, matrices) + 0
+            actual = self._read(state, outputs) + 0
             if (at := first_difference(expected, actual)) is not None:
                 seen = ([int(outputs[at])], expected[at], actual[at])
-                raise Found(found_in_gates(before, gates, self._matrices[rows], rows, *seen))
-        self._budget.covered.update(words=len(outputs), gates_replayed=len(gates))
+                raise Found(found_in_gates(start, gates, matrices, rows, *seen))
+        self._budget.covered.update(words=len(outputs) * len(starts), gates_replayed=len(gates))
 
-    def __call__(self, sweep: int, launch: Callable[[Launch], None]) -> None:
-        if not self._windows.get(sweep):
-            launch(self._step.sweeps[sweep])
+    def _replay_overlap(self, window: Window, anchor: int, running: int) -> Iterator[None]:
+        """What the tiles that are running add to one of the adjoint method's sums."""
+        step = self._step
+        form, gate, _, _ = step.plan.steps[window.first].tolist()
+        assert step.sums is not None
+        sums, rows = self._buffers[step.sums], len(step.plan.gates) * len(Overlap)
+        shards = sums.nbytes // (16 * rows * step.entries)
+        row = gate * len(Overlap) + form - FIRST_OVERLAP
+        index = words_of((self._entry * shards + np.arange(shards)) * rows + row)
+        gates = confined(rows_of(step.plan.gates, [gate]), running, anchor)
+        states = [self._read(state, words_of(cube(anchor, running))) for state in self._states]
+        before = sums.take(index, 8).view(I64)
+        yield
+        if gates is None:
             return
-        done, end = self._bounds[sweep : sweep + 2]
-        for window in sorted(self._windows[sweep], key=lambda window: window.first):
-            if done < window.first:
-                launch(self._step.window(sweep, done, window.first))
-            self._replay(window, launch)
-            done = window.last
-        if done < end:
-            launch(self._step.window(sweep, done, end))
+        actual = (sums.take(index, 8).view(I64) - before).reshape(-1, 2).sum(axis=0)
+        operands = [*(state.reshape(-1, 2) for state in states), self._matrices[[gate]]]
+        try:
+            expected = circuits.overlaps(*operands, gates=gates, marked=b"\1")
+        except OutOfRangeError:
+            # These tiles have no weight.
+            return
+        expected = expected[0, form - FIRST_OVERLAP]
+        if (at := first_difference(expected, actual)) is not None:
+            seen = (2 * (form - FIRST_OVERLAP) + at, expected[at], actual[at])
+            raise Found(found_in_op(ops.OVERLAPS, operands, *seen, gates=gates, marked=b"\1"))
+        self._budget.covered.update(words=2)
+
+    def __call__(self, sweep: int, launch: Launcher) -> None:
+        step, windows = self._step, self._choice.windows.get(sweep)
+        if not windows:
+            launch(step.sweeps[sweep])
+            return
+        _, _, tile, spread, fixed = step.plan.sweeps[sweep].tolist()
+        wanted = spread & reduce(or_, (window.watched for window in windows))
+        inner = sum(1 << bit for bit in bits_of(wanted)[:_MOST_TILE_BITS])
+        outer = spread & ~inner
+        with self._budget.checking():
+            anchor = self._anchor(sweep)
+
+        def run(first: int, last: int) -> None:
+            if first < last:
+                launch(on_tiles(step.window(sweep, first, last), inner, fixed | anchor & outer))
+
+        done, end = self._choice.bounds[sweep : sweep + 2]
+        for window in sorted(windows, key=lambda window: window.first):
+            run(done, window.first)
+            with self._budget.checking():
+                here = self._anchor(sweep, anchor, ~(tile | inner))
+                if (
+                    step.plan.steps["form"][window.first] < FIRST_OVERLAP
+                    or window.last > window.first + 1
+                ):
+                    replay = self._replay_gates(window, here, window.watched & ~outer)
+                else:
+                    replay = self._replay_overlap(
+                        window, here, (tile | inner) & self._type.shape[0] - 1
+                    )
+                next(replay)
+            run(window.first, done := window.last)
+            with self._budget.checking():
+                next(replay, None)
+        run(done, end)
+        # Every other tile differs from the watched ones in a highest bit.
+        for bit in (1 << bit for bit in bits_of(outer)):
+            above = anchor & outer & -2 * bit | ~anchor & bit
+            launch(on_tiles(step.sweeps[sweep], inner | outer & bit - 1, fixed | above))
