@@ -50,6 +50,7 @@ class Mutant:
 
     real: Backend
     mutate: Callable[[ModuleOp], None]
+    builds_as_real = True
 
     def hints(self, target: Target) -> Hints:
         return self.real.hints(target)

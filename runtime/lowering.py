@@ -13,7 +13,7 @@ from samebits.ir.errors import BuildError, UnsupportedError
 from samebits.passes.exact.buffers import donate
 from samebits.passes.pipeline import Observer, Pipeline, run_passes, run_semantic, stage_names
 from samebits.runtime import cache, dump
-from samebits.runtime.plugins import blaming
+from samebits.runtime.plugins import Name, blaming
 from samebits.runtime.targets import able_devices, plugin_for, require_support
 from samebits.runtime.targets import backend_for as backend_for
 from samebits.runtime.targets import target_named as target_named
@@ -60,7 +60,9 @@ def lower_semantic(
 def build_unit(text: str, target: Target) -> bytes:
     backend = backend_for(target)
     with blaming(plugin_for(target).name, BuildError):
-        key = cache.key_of(text, target.backend, target.arch, backend.toolchain(target))
+        # A mutant that builds as the real backend does can share its binaries.
+        builder = getattr(backend, "builds_as_real", False) and Name.parse(target.backend).family
+        key = cache.key_of(text, builder or target.backend, target.arch, backend.toolchain(target))
         return cache.fetch(key, lambda: backend.build(text, target))
 
 

@@ -12,6 +12,7 @@ from samebits.codegen.program import Target
 from samebits.ir.dialects.array import MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import Op
+from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.errors import Error, UnavailableError, UnsupportedError
 from samebits.runtime import devices, plugins  # noqa: F401 (devices fills the table)
 from samebits.runtime.drivers.families import BUILT_IN, OWNERS
@@ -77,8 +78,8 @@ def require_support(module: ModuleOp, target: Target) -> None:
         ops = [op for op in module.walk() if isinstance(op, Op)]
         refused = [op for op in ops if not plugin.supports(op, target)]
     if refused:
-        # A constant has no line, and its user says more.
-        op = next((op for op in refused if op.operands), refused[0])
+        # A circuit says more than the arithmetic of its words, and a user more than its constant.
+        op = max(refused, key=lambda op: (isinstance(op, ApplyOp), bool(op.operands)))
         what = op.fn if isinstance(op, MapOp) else op.name
         dtypes = dict.fromkeys(str(dtype_of(value)) for value in (*op.operands, *op.results))
         raise UnsupportedError(

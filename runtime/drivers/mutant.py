@@ -14,7 +14,7 @@ class MutantDevice(Device):
         self._real = real
         self.description = f"{real.description}, with the mutant {mutant}"
         self.provenance, self.space, self.host_work = real.provenance, real.space, real.host_work
-        self.driver = getattr(real, "driver", "")
+        self.driver, self.may_withhold = real.driver, real.may_withhold
         self.target = replace(real.target, backend=f"{real.target.backend}+{mutant}")
 
     def __getattr__(self, name: str) -> Any:
