@@ -45,9 +45,9 @@ def assert_same_trees(actual, expected):
         assert_same_bits(a, b)
 
 
-def inputs(seed=0, count=5):
+def inputs(seed=0, count=5, width=19):
     rng = np.random.default_rng(seed)
-    x, w = (rng.uniform(-1, 1, shape).astype(np.float32) for shape in [(19,), (6, 19)])
+    x, w = (rng.uniform(-1, 1, shape).astype(np.float32) for shape in [(width,), (6, width)])
     return x, w, np.int32(count)
 
 

@@ -50,7 +50,9 @@ def test_loops_give_the_bytes_of_python_loops(case):
 
 def test_devices_agree(device):
     everything = sb.compile(lambda *args: [case(sb, *args) for case in ARRAY_CASES], device=device)
-    for args in (inputs(), inputs(seed=1, count=2), inputs(seed=2, count=-1)):
+    # Wide enough for a fused loop to take several vectors at once, and then some.
+    for seed, count in enumerate([5, 2, -1]):
+        args = inputs(seed, count, width=131)
         assert_same_trees(everything(*args), [unrolled(case, *args) for case in ARRAY_CASES])
 
 

@@ -16,6 +16,7 @@ from samebits.ir.types import BOOL, U8
 
 # Waking the worker threads costs about as much as this many ops on one element.
 _WORK_OF_A_GROUP = 1 << 20
+_CHAINS = 4
 
 
 def _work(block: Block) -> int:
@@ -57,6 +58,9 @@ def _run_body(
 
 def map_kernel(op: GridOp, processor: Processor) -> tuple[str, Grid]:
     bindings, lanes = Bindings(op), processor.vector_bytes // 4
+    # Several vectors side by side keep the processor busy while each waits for its last result.
+    if "latency_bound" in op.properties and op.extents[-1] >= _CHAINS * lanes:
+        lanes *= _CHAINS
     writer = Writer(processor, bindings.count, 1 + len(op.scalars))
     # Along a very short last extent, most lanes would be idle.
     axis = len(op.extents) - 1

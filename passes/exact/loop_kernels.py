@@ -173,6 +173,8 @@ def _kernel(
         extents=(loop.points,),
         scalars=tuple(trip.scalars),
         ties=(*[UNTIED] * len(loop.carried), *tied, *[UNTIED] * len(left)),
+        # A hint that each point is one long chain of ops, each of which waits for the last.
+        latency_bound=1,
         in_step=(*read, *(first_result + k for k in whole)),
     )
     return builder.insert(kernel)
