@@ -34,13 +34,15 @@ GRAPH_LOCK = Lock()
 _next_serial = itertools.count().__next__
 _TYPE = attrgetter("type")
 _SERIAL = attrgetter("serial")
+# A context manager of ours runs under contextlib.
+_OURS = ("samebits", "numpy", "contextlib")
 
 
 class _IsOurs(dict[str | None, bool]):
     """By a module's name."""
 
     def __missing__(self, module: str | None) -> bool:
-        return self.setdefault(module, str(module).partition(".")[0] in ("samebits", "numpy"))
+        return self.setdefault(module, str(module).partition(".")[0] in _OURS)
 
 
 _is_ours = _IsOurs()

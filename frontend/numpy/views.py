@@ -36,9 +36,6 @@ def literal(value: Any, dtype: DType) -> Array:
     return Array(record(ops.CONSTANT, value=spell(value, dtype), dtype=dtype))
 
 
-constant = literal
-
-
 @lru_cache(maxsize=1024)
 def _stretched(own: Shape, shape: Shape) -> Layout:
     strides = [0 if extent == 1 else stride for extent, stride in zip(own, c_strides(own))]

@@ -97,7 +97,7 @@ def _loop(size: int, mapped: Sequence[bool], count: Array, *inputs: Array, body:
         done, *own = state
         return [done + 1, *_masked_trip(body, done < count, own + captured, taken)]
 
-    first = [views.constant(0, count.dtype), *_all_stacked(first, mapped[1:], taken, size)]
+    first = [views.literal(0, count.dtype), *_all_stacked(first, mapped[1:], taken, size)]
     return [(x, True) for x in repeat(count.max(), first, trip)[1:]]
 
 

@@ -150,7 +150,7 @@ def _with_checkpoints(loop: _Undoing, trips: Array) -> Arrays:
         return [wanted - 1, wanted & wanted - 1, *found[count:], *state]
 
     slots = [views.broadcast(x, (_CHECKPOINTS, *x.shape)) for x in loop.first]
-    first = [apply("sub", trips, views.constant(1, I64)), views.constant(0, I64), *slots]
+    first = [apply("sub", trips, views.literal(1, I64)), views.literal(0, I64), *slots]
     return repeat(trips, first + loop.state, undo)[2 + count :]
 
 
