@@ -7,7 +7,6 @@ op always means what the function does now, and costs a backend nothing.
 
 import functools
 import inspect
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -128,6 +127,8 @@ def _replay(steps: _Steps, *operands: Value) -> Value:
 
 @functools.lru_cache(maxsize=1024)
 def _define(name: str, operands: tuple[DType, ...], steps: _Steps, result: DType) -> str:
+    import json
+
     def encoded(key: str, param: Any) -> str:
         return functions.meaning(param) if key == "fn" else str(param)
 

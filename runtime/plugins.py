@@ -6,11 +6,14 @@ Entry points are read only for a name that the table lacks, or to list them all.
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samebits.codegen.program import Target
@@ -130,8 +133,28 @@ def add(plugin: DevicePlugin) -> None:
     _table[plugin.name] = plugin
 
 
+def _may_be_installed() -> bool:
+    """Most machines have no plug-in, and asking importlib.metadata would cost them 30 ms."""
+    if any(hasattr(one, "find_distributions") for one in sys.meta_path if one is not PathFinder):
+        return True
+    for folder in sys.path:
+        if not isinstance(folder, str) or folder.endswith(".egg") or os.path.isfile(folder):
+            return True
+        names: list[str] = []
+        with suppress(OSError, ValueError):
+            names = [name for name in os.listdir(folder or ".") if name.endswith("-info")]
+        for name in names:
+            path = os.path.join(folder, name, "entry_points.txt")
+            with suppress(OSError), open(path, "rb") as file:
+                if GROUP.encode() in file.read():
+                    return True
+    return False
+
+
 @cache
 def _entry_points() -> dict[str, list[Any]]:
+    if not _may_be_installed():
+        return {}
     from importlib.metadata import distributions
 
     found: dict[str, dict[str, Any]] = {}
