@@ -23,9 +23,10 @@ def gather(x: Array, selection: keys.Selection) -> Array:
 
 def get_item(x: Array, key: Any) -> Array:
     items = key if isinstance(key, tuple) else (key,)
-    if (window := keys.basic_window(x.shape, items)) is not None:
+    node = x.node
+    if (window := keys.basic_window(node.type.shape, items)) is not None:
         is_view = window[0] or ... in items
-        return views.shared(x, window) if is_view else views.inside(x.node, window)
+        return views.shared(x, window) if is_view else views.inside(node, window)
     selection = keys.select(x, keys.parts_of(x, key))
     # NumPy gives a view unless there is an index array, or the result is one of its scalars.
     is_scalar = not selection.shape and not any(item is ... for item in items)

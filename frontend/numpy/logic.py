@@ -1,5 +1,6 @@
 """Comparisons, tests, logical functions and `where`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from samebits.frontend.array import Array, asarray
@@ -16,7 +17,7 @@ from samebits.frontend.numpy.promotion import (
     operand,
     unchanged,
 )
-from samebits.frontend.numpy.ufuncs import binary, inexact, unary
+from samebits.frontend.numpy.ufuncs import binary, inexact, named, unary
 from samebits.ir.types import BOOL, F64, I64, INTEGERS, SIGNED, U64
 
 __all__ = """
@@ -28,7 +29,6 @@ signbit = unary("signbit", "signbit", inexact, "Whether the sign bit is set. NaN
 logical_and = binary("logical_and", "and", lambda *kinds: BOOL, "Whether both are not zero.")
 logical_or = binary("logical_or", "or", lambda *kinds: BOOL, "Whether either is not zero.")
 logical_xor = binary("logical_xor", "xor", lambda *kinds: BOOL, "Whether just one is not zero.")
-_COMPARISONS = {fn: binary("a comparison", fn, common_dtype, "") for fn in ("eq", "ne", "lt", "le")}
 
 
 def logical_not(x: Any, /) -> Array:
@@ -79,42 +79,33 @@ def _compares_plainly(x: Any, other: Any) -> bool:
     return type(other) is int and other in RANGES.get(dtype, ())
 
 
-def _compare(fn: str, x1: Any, x2: Any) -> Array:
-    if not (_compares_plainly(x1, x2) or _compares_plainly(x2, x1)):
-        x1, x2 = operand(x1), operand(x2)
-        if _is_integer(x1) and _is_integer(x2):
-            return _compare_integers(fn, x1, x2)
-    return _COMPARISONS[fn](x1, x2)
+def _comparison(name: str, fn: str, doc: str) -> Callable[[Any, Any], Array]:
+    promoted = binary("a comparison", fn, common_dtype, "")
+
+    def function(x1: Any, x2: Any, /) -> Array:
+        if not (_compares_plainly(x1, x2) or _compares_plainly(x2, x1)):
+            x1, x2 = operand(x1), operand(x2)
+            if _is_integer(x1) and _is_integer(x2):
+                return _compare_integers(fn, x1, x2)
+        return promoted(x1, x2)
+
+    return named(function, name, doc)
 
 
-def equal(x1: Any, x2: Any, /) -> Array:
-    """x1 == x2."""
-    return _compare("eq", x1, x2)
-
-
-def not_equal(x1: Any, x2: Any, /) -> Array:
-    """x1 != x2."""
-    return _compare("ne", x1, x2)
-
-
-def less(x1: Any, x2: Any, /) -> Array:
-    """x1 < x2."""
-    return _compare("lt", x1, x2)
-
-
-def less_equal(x1: Any, x2: Any, /) -> Array:
-    """x1 <= x2."""
-    return _compare("le", x1, x2)
+equal = _comparison("equal", "eq", "x1 == x2.")
+not_equal = _comparison("not_equal", "ne", "x1 != x2.")
+less = _comparison("less", "lt", "x1 < x2.")
+less_equal = _comparison("less_equal", "le", "x1 <= x2.")
 
 
 def greater(x1: Any, x2: Any, /) -> Array:
     """x1 > x2."""
-    return _compare("lt", x2, x1)
+    return less(x2, x1)
 
 
 def greater_equal(x1: Any, x2: Any, /) -> Array:
     """x1 >= x2."""
-    return _compare("le", x2, x1)
+    return less_equal(x2, x1)
 
 
 def _test(fn: str, x: Any, for_integers: bool) -> Array:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from operator import attrgetter
 
 from samebits.frontend.array import Array
 from samebits.frontend.graph import Node, Params, Trace, count_uses, in_order, record_typed
 from samebits.ir.ops import OpDef
 from samebits.ir.types import ArrayType
 
+_NODE, _TYPE = attrgetter("node"), attrgetter("type")
 # An op, the numbers of the operands and earlier steps that it reads, its parameters, and its type.
 _Step = tuple[OpDef, tuple[int, ...], Params, ArrayType]
 
@@ -37,8 +39,8 @@ def follow(function: Callable[..., Array], arrays: tuple[Array, ...], *settings:
     `function(*arrays, *settings)`, which must do nothing but record ops that depend only on the
     settings and the arrays' types. No array may be weak.
     """
-    nodes = [x.node for x in arrays]
-    steps = _recipe(function, settings, *[node.type for node in nodes])
+    nodes = [*map(_NODE, arrays)]
+    steps = _recipe(function, settings, *map(_TYPE, nodes))
     if not steps:
         return function(*arrays, *settings)
     for op, sources, params, result in steps:

@@ -103,7 +103,7 @@ def _paths(
     return general, shortcut
 
 
-def _named(function: Function, name: str, doc: str) -> Function:
+def named(function: Function, name: str, doc: str) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
@@ -120,7 +120,7 @@ def unary(name: str, fn: str, rule: Rule, doc: str) -> Callable[[Any], Array]:
             return Array(record_typed(ops.MAP, (node,), found.params, found.result))
         return general(x)
 
-    return _named(function, name, doc)
+    return named(function, name, doc)
 
 
 def binary(name: str, fn: str, rule: Rule, doc: str) -> Callable[[Any, Any], Array]:
@@ -140,7 +140,7 @@ def binary(name: str, fn: str, rule: Rule, doc: str) -> Callable[[Any, Any], Arr
         b = b if type(b) is Node else constant_node(b, dtype)
         return Array(record_typed(ops.MAP, (a, b), params, result))
 
-    return _named(function, name, doc)
+    return named(function, name, doc)
 
 
 def operate(name: str, function: Callable[..., Array], *values: Any) -> Array:
