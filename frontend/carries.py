@@ -48,8 +48,7 @@ class Leaves:
                 raise TraceError(
                     f"{what} has a {type(leaf).__name__}{path and ' at '}{path}, not an array",
                     where=caller(),
-                    hint="use arrays, numbers, and tuples, lists and dicts of them; "
-                    "of a circuit's state, use its .words",
+                    hint="use arrays, numbers, and tuples, lists and dicts of them",
                 )
         self.values: list[Operand] = list(map(promotion.operand, leaves))
 

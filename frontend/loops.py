@@ -11,7 +11,13 @@ from samebits.frontend.array import Array, asarray
 from samebits.frontend.carries import Leaves, as_type, common_type, trace_trip
 from samebits.frontend.graph import Body, Node, caller
 from samebits.frontend.numpy import promotion
-from samebits.frontend.regions import record_several, replay, trace_body, with_shared_arguments
+from samebits.frontend.regions import (
+    IN_BRANCH,
+    record_several,
+    replay,
+    trace_body,
+    with_shared_arguments,
+)
 from samebits.frontend.tracing import as_node
 from samebits.ir import control
 from samebits.ir.errors import TraceError
@@ -190,7 +196,11 @@ def cond(
             are_weak.append([node.weak for node in results])
             return results
 
-        return trace_body(f"{name} of cond", run, types, weak)
+        token = IN_BRANCH.set(True)
+        try:
+            return trace_body(f"{name} of cond", run, types, weak)
+        finally:
+            IN_BRANCH.reset(token)
 
     traced = [trace_branch("true_fun", true_fun), trace_branch("false_fun", false_fun)]
     first, second = returned

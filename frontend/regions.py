@@ -1,6 +1,7 @@
 """Makes the bodies of loops and branches, and records the ops that hold them."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from samebits.frontend.graph import (
@@ -15,6 +16,9 @@ from samebits.frontend.graph import (
 from samebits.frontend.tracing import inside_body, list_trace
 from samebits.ir.control import RESULT, RegionDef
 from samebits.ir.types import ArrayType
+
+# Set while a branch of `cond` is traced. What would run at once has to wait until it is taken.
+IN_BRANCH: ContextVar[bool] = ContextVar("in branch", default=False)
 
 
 def trace_body(

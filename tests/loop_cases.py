@@ -134,13 +134,13 @@ def other_dtypes(flow, x, w, n):
 
 
 def circuit_layers(flow, x, w, n):
-    def layer(words, angles):
+    def layer(state, angles):
         circuit = sb.Circuit(2)
         circuit.ry(angles[0], 0).cx(0, 1).rx(angles[1], 1)
         fresh = sb.simulate(circuit, "c64").expectation({"Z0": 1.0})
-        return sb.simulate(circuit, "c64", initial=words).words, fresh
+        return sb.simulate(circuit, "c64", initial=state), fresh
 
-    return flow.scan(layer, sb.zeros((4, 2), dtype=sb.float32).at[0, 0].set(1), w[:3])
+    return flow.scan(layer, sb.simulate(sb.Circuit(2), "c64"), w[:3])
 
 
 DIFFERENTIABLE = [

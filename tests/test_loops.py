@@ -88,6 +88,11 @@ def test_no_trips(any_device):
     assert_same_trees(nothing(x), (x, x, (x, np.zeros((0, 3)))))
 
 
+def test_a_scan_whose_rows_cannot_fit_is_refused():
+    with pytest.raises(sb.TooLargeError):
+        sb.eval(sb.scan(lambda c, _: (c, c), 0, length=10**15))
+
+
 def test_bounds_far_out_of_order_take_no_trips():
     lower, upper = sb.asarray(2**63 - 1), sb.asarray(-(2**63))
     assert sb.fori_loop(lower, upper, lambda i, n: n + 1, 0).item() == 0

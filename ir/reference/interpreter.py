@@ -13,7 +13,7 @@ from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type, place_of
 from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.dialects.control import ControlOp, ScanOp
-from samebits.ir.errors import Error, UnsupportedError
+from samebits.ir.errors import Error, TooLargeError, UnsupportedError
 from samebits.ir.types import ArrayType, Data
 
 _RELEASED = np.empty(0)
@@ -61,13 +61,20 @@ def _while(body: _Block, *operands: Data, results: Sequence[ArrayType]) -> list[
     return state
 
 
+def _stack(array: ArrayType) -> Data:
+    try:
+        return np.empty(*array)
+    except (MemoryError, ValueError):
+        raise TooLargeError(f"there is no room for a scan's result, a {array}") from None
+
+
 def _scan(body: _Block, op: ScanOp) -> Callable[..., list[Data]]:
     carried, end = op.carried, op.carried + op.param("sliced")
     trips = range(op.param("length"))[:: -1 if op.param("reverse") else 1]
     stacked = [array_type(result) for result in op.result_types[carried:]]
 
     def run(*operands: Data) -> list[Data]:
-        state, stacks = list(operands[:carried]), [np.empty(*array) for array in stacked]
+        state, stacks = list(operands[:carried]), list(map(_stack, stacked))
         for trip in trips:
             results = body(*state, *(x[trip, ...] for x in operands[carried:end]), *operands[end:])
             state = results[:carried]
