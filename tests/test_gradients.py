@@ -165,6 +165,23 @@ def test_second_derivative_of_case(name):
     assert_matches_differences(loss, x, sb.grad(loss)(x))
 
 
+@pytest.mark.parametrize("read", [lambda s: abs(s.amplitudes) ** 2, sb.State.probabilities])
+def test_probabilities_of_a_state(read):
+    def probabilities(angles):
+        circuit = sb.Circuit(2).ry(angles[0], 0).cx(0, 1).rx(angles[1], 1)
+        return read(sb.simulate(circuit, "c128"))
+
+    loss, angles = scalar(probabilities), sb.asarray(sample(2))
+    assert_matches_differences(loss, angles, sb.grad(loss)(angles))
+
+
+def test_the_derivative_of_a_probability():
+    for dtype in np.float32, np.float64:
+        x, g = sample(2, 8, dtype=dtype), sample(8, seed=1)
+        gradient = sb.grad(lambda x, g: (apply("probability", *x) * g).sum())(x, g)
+        assert_same_bits(gradient, (g * (2 * x.astype(np.float64))).astype(dtype))
+
+
 def assert_device_agrees(device, losses, args):
     def gradients(args):
         return [sb.grad(loss)(x) for loss, x in zip(losses, args)]
