@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from tests.counts import aer_counts, assert_alike
 from tests.helpers import amplitudes
 
 CORPUS = Path(os.environ.get("SAMEBITS_CORPUS") or "")
@@ -51,11 +52,77 @@ def test_a_static_file_runs(name):
     assert float(state.expectation("I")) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", [row["file"] for row in INDEX if row not in STATIC])
-def test_any_other_file_runs_or_names_its_line(name):
+REFUSED = {
+    "braket-examples/mcm_ff.qasm": "no gate called 'measure_ff'",
+    "openqasm/arrays.qasm": "index 4 is outside a register of 4",
+    "openqasm/cphase.qasm": "'q' is not a qubit",
+    "openqasm/dd.qasm": "u takes 3 parameters, got 0",
+    "openqasm/defcal.qasm": "`defcalgrammar` is not supported",
+    **{f"openqasm/{name}.qasm": "`extern` is not supported" for name in ("gateteleport", "scqec", "t1", "vqe")},
+    **{f"qasmbench/vqe_uccsd_n{n}{form}.qasm": "'q' is not a qubit" for n in (4, 6, 8) for form in ("", "_transpiled")},
+}  # fmt: skip
+INPUTS = {
+    "braket-examples/adder.qasm": {"a_in": 3, "b_in": 6},
+    "exports/qiskit_input_v3.qasm": {"theta": 1.0},
+}
+# For files that Qiskit cannot read: the chance of each outcome, worked out from their text.
+TELEPORTED = np.sin(0.15) ** 2
+CHANCES = {
+    "braket-examples/adder.qasm": {"0010011000": 0},
+    "exports/qiskit_input_v3.qasm": {"00": np.cos(0.5) ** 2, "11": np.sin(0.5) ** 2},
+    "exports/cirq_dyn_v3.qasm": {"0 0": 0.5, "1 1": 0.5},
+    "openqasm/adder.qasm": {"10000": 1},
+    "openqasm/inverseqft1.qasm": {"0000": 1},
+    "openqasm/inverseqft2.qasm": {"0 0 0 0": 1},
+    "openqasm/qec.qasm": {"01 000": 1},
+    "openqasm/teleport.qasm": {
+        f"{c} {b} {a}": (TELEPORTED if c else 1 - TELEPORTED) / 4 for a, b, c in np.ndindex(2, 2, 2)
+    },
+}
+OTHERS = [row for row in INDEX if row not in STATIC and row["file"] not in REFUSED]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_file_that_cannot_run_gets_its_cause(name):
+    with pytest.raises(sb.QasmError, match=REFUSED[name]) as caught:
+        sb.Circuit.load(CORPUS / name)
+    assert caught.value.where.line > 0 and caught.value.hint
+
+
+def in_qiskit(row):
+    qiskit = pytest.importorskip("qiskit")
+    if row["qiskit_2.6.3"].startswith("qasm3"):
+        return pytest.importorskip("qiskit_qasm3_import").parse((CORPUS / row["file"]).read_text())
+    legacy = qiskit.qasm2.LEGACY_CUSTOM_INSTRUCTIONS if "LEGACY" in row["qiskit_2.6.3"] else ()
+    return qiskit.qasm2.load(CORPUS / row["file"], custom_instructions=legacy)
+
+
+def is_large(row):
+    return "varteleport" in row["file"] or (row["qubits"] != "?" and int(row["qubits"]) > 8)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [pytest.param(row, id=row["file"], marks=[pytest.mark.slow] * is_large(row)) for row in OTHERS],
+)
+def test_every_other_file_runs_with_the_right_counts(row):
+    name = row["file"]
+    circuit = sb.Circuit.load(CORPUS / name, INPUTS.get(name))
+    assert sb.Circuit.from_qasm(circuit.to_qasm()).digest() == circuit.digest()
+    shots = 1000 if circuit.num_qubits < 16 else 30
     try:
-        state = sb.simulate(sb.Circuit.load(CORPUS / name))
-    except (sb.QasmError, sb.UnsupportedError) as error:
-        assert error.where.line > 0 and error.hint
+        counts = sb.sample(circuit, shots, device="auto" if is_large(row) else "interpreter")
+    except sb.TooLargeError as error:
+        pytest.skip(error.message)
+    if name in CHANCES:
+        assert set(counts) <= set(CHANCES[name])
+        assert_alike(counts, {key: shots * chance for key, chance in CHANCES[name].items()})
+    elif row["qiskit_2.6.3"] != "no":
+        theirs = in_qiskit(row)
+        assert_alike(counts, aer_counts(theirs, shots))
+        if not is_large(row):
+            assert_alike(
+                counts, sb.sample(sb.Circuit.from_qiskit(theirs), shots, 1, device="interpreter")
+            )
     else:
-        assert float(state.expectation("I")) == pytest.approx(1, abs=1e-6)
+        print(name, counts)

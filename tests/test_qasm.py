@@ -169,7 +169,7 @@ DOUBLING = "gate g0 a { }" + "".join(f"gate g{k + 1} a {{ g{k} a; g{k} a; }}" fo
         ("qubit[99999999999] r;", "r", "over 65,536"), (DOUBLING + "g60 q[0];", "g60 q", "expands"),
         ("for int i in [0:10**30] x q[0];", "for", "expands"), ("pow(1e18) @ x q[0];", "pow", "expands"),
         ("rx(" + "(" * 999 + "1;", "(" * 900 + "1", "nested"), ("OPENQASM 3;", "OPEN", "first"),
-        ("if (c[0]) x q[0];", "if", "not supported"), ("input float t;", "input", "not supported"),
+        ("extern f();", "extern", "not supported"), ("input float t;", "t;", "no value"),
         ("pow(0.5) @ swap q[0], q[1];", "pow", "not supported"),
         ("#pragma braket unitary([[0, 1], [1, 0]]) q[0]", "#", "unitary pragma is not supported"),
         ("pragma braket noise bit_flip(0.1) q[0]", "pragma", "noise pragma is not supported"),

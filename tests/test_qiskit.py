@@ -2,17 +2,24 @@
 
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
+from blake3 import blake3
 
 import samebits as sb
+from tests.counts import aer_counts, assert_alike
 from tests.helpers import unitary
 
 qiskit = pytest.importorskip("qiskit")
-from qiskit import QuantumCircuit  # noqa: E402
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister  # noqa: E402
 from qiskit.circuit import Gate, Parameter, ParameterVector, library  # noqa: E402
+from qiskit.circuit.classical import expr, types  # noqa: E402
+from qiskit.primitives import StatevectorSampler  # noqa: E402
 from qiskit.quantum_info import Operator, random_unitary  # noqa: E402
+
+from samebits.qiskit import Sampler, entry_seed  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("on_interpreter")
 convert = sb.Circuit.from_qiskit
@@ -123,3 +130,94 @@ def test_a_missing_extra_gives_the_install_hint():
         "samebits[qiskit]"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def with_control_flow():
+    q, c, d = QuantumRegister(3), ClassicalRegister(2, "c"), ClassicalRegister(9, "d")
+    circuit = QuantumCircuit(q, c, d)
+    circuit.h([0, 1])
+    circuit.measure([0, 1], c)
+    with circuit.switch(c) as case:
+        with case(0, 3):
+            circuit.ry(1.0, 2)
+        with case(case.DEFAULT):
+            circuit.x(2)
+    with circuit.if_test(expr.logic_or(expr.equal(expr.bit_not(c), 1), c[0])) as else_:
+        circuit.measure(2, d[8])
+    with else_:
+        circuit.initialize([0.6, 0.8], 2)
+    with circuit.for_loop(range(1, 4)) as i:
+        circuit.rx(i * 0.4, 2)
+    with circuit.while_loop((c[0], 1)):
+        circuit.h(0)
+        circuit.measure(0, c[0])
+    with circuit.for_loop([1, 2]) as i:
+        circuit.ry(i / 2, 0)
+        circuit.measure(0, d[1])
+        with circuit.if_test((d[1], 1)):
+            circuit.break_loop()
+    circuit.measure(2, d[0])
+    return circuit
+
+
+def test_control_flow_agrees_with_aer():
+    circuit = with_control_flow()
+    ours = convert(circuit)
+    assert_alike(sb.sample(ours, 4000), aer_counts(circuit, 4000))
+    assert sb.Circuit.from_qasm(ours.to_qasm()).digest() == ours.digest()
+
+
+def test_variables_wrap_as_their_types_say():
+    given = expr.Var.new("given", types.Uint(4))
+    circuit = QuantumCircuit(QuantumRegister(1), out := ClassicalRegister(4), inputs=[given])
+    total = circuit.add_var("total", expr.add(given, 9))
+    with circuit.if_test(expr.less(expr.add(given, 9), 5)):
+        circuit.store(out, expr.shift_left(total, 1))
+    circuit.store(expr.index(out, 0), expr.index(expr.bit_not(total), 3))
+    assert sb.sample(convert(circuit, {"given": 10}), 1) == {"0111": 1}
+
+
+def test_the_sampler_has_the_form_of_qiskits():
+    circuit = QuantumCircuit(
+        QuantumRegister(3), ClassicalRegister(2, "x"), ClassicalRegister(11, "y")
+    )
+    circuit.rx(np.pi * A, 0)
+    circuit.rx(np.pi * B, [1, 2])
+    circuit.measure([0, 1, 2], [1, 2, 12])
+    bound = circuit.assign_parameters([1, 0])
+    pubs = [(circuit, np.indices((2, 3)).T % 2), (circuit, {B: [0, 1], A: [1, 1]}, 3), bound]
+    ours, theirs = (
+        kind(default_shots=5).run(pubs).result() for kind in (Sampler, StatevectorSampler)
+    )
+    assert len(ours) == 3 and ours.metadata["version"] == 2
+    for a, b in zip(ours, theirs):
+        assert a.data.shape == b.data.shape and dict(a.data.items()) == dict(b.data.items())
+        assert a.metadata.items() >= b.metadata.items()
+
+
+def test_any_entry_can_be_replayed_alone():
+    static = QuantumCircuit(2)
+    static.ry(A, [0, 1])
+    static.measure_all()
+    result = (
+        Sampler(seed=7)
+        .run([with_control_flow(), (static, [[[1.0], [1.0]]] * 2)], shots=99)
+        .result()
+    )
+    message = b"samebits entry 1" + b"".join(k.to_bytes(8, "little") for k in (7, 1, 2))
+    seed = int.from_bytes(blake3(message).digest()[:8], "little")
+    assert seed == entry_seed(7, 1, 2) == result[1].metadata["seeds"][1, 0]
+    assert result[1].data.meas.get_counts((1, 0)) == sb.sample(convert(static, [1.0]), 99, seed)
+    assert len({tuple(result[1].data.meas.get_bitstrings(at)) for at in np.ndindex(2, 2)}) == 4
+    keys = map(" ".join, zip(result[0].data.d.get_bitstrings(), result[0].data.c.get_bitstrings()))
+    assert Counter(keys) == sb.sample(convert(with_control_flow()), 99, entry_seed(7, 0))
+
+
+def test_a_job_with_no_seed_records_the_one_it_drew():
+    circuit = QuantumCircuit(4)
+    circuit.h(range(4))
+    circuit.measure_all()
+    for sampler in (Sampler(), Sampler(seed=np.random.default_rng(0))):
+        first, second = (sampler.run([circuit]).result() for _ in range(2))
+        again = Sampler(seed=first.metadata["seed"]).run([circuit]).result()
+        assert again[0].data.meas == first[0].data.meas != second[0].data.meas

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -82,17 +82,17 @@ class Circuit(GateMethods, BlockMethods):
         self._open = []
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> Circuit:
-        """Reads an OpenQASM 2 or 3 file."""
+    def load(path: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -> Circuit:
+        """Reads an OpenQASM 2 or 3 file. `inputs` has a value for each `input` that it declares."""
         from samebits.frontend.qasm.reader import read_file
 
-        return read_file(path)
+        return read_file(path, inputs)
 
     @staticmethod
-    def from_qasm(text: str) -> Circuit:
+    def from_qasm(text: str, inputs: Mapping[str, Any] | None = None) -> Circuit:
         from samebits.frontend.qasm.reader import read_text
 
-        return read_text(text)
+        return read_text(text, inputs=inputs)
 
     @staticmethod
     def from_qiskit(circuit: Any, inputs: Any = None) -> Circuit:

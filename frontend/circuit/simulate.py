@@ -11,20 +11,79 @@ from samebits.frontend.array import Array, asarray
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.nodes import matrices_of, start_and_gates, state_type
 from samebits.frontend.circuit.state import State, settled
-from samebits.frontend.graph import count_uses, list_graph, record
+from samebits.frontend.circuit.storage import first_dynamic
+from samebits.frontend.graph import caller, count_uses, list_graph, record
 from samebits.ir import ops
-from samebits.ir.errors import OutOfRangeError
-from samebits.ir.types import I64
+from samebits.ir.errors import MismatchError, OutOfRangeError, UnsupportedError
+from samebits.ir.table import MAX_QUBITS
+from samebits.ir.types import I64, U8, Data
 from samebits.runtime.devices import device_name
 from samebits.runtime.evidence import checking
 from samebits.runtime.placement import fastest
 
 if TYPE_CHECKING:
+    from samebits.frontend.dynamic.shots import Shots
     from samebits.passes.pipeline import Pipeline
     from samebits.runtime.lowering import Lowered
 
 # Shots are drawn in batches, so that counting them takes little memory.
 _SHOTS_AT_ONCE = 1 << 20
+# Of one run of a loop, in one shot.
+MAX_TRIPS = 100_000
+
+
+def _basis_index(initial: Any) -> int | None:
+    return int(initial) if isinstance(initial, int | np.integer) else None
+
+
+def _is_dynamic(circuit: Circuit, format: str, initial: Any, optimize: int) -> bool:
+    state_type(circuit, format, optimize)
+    circuit.require_closed()
+    return first_dynamic(circuit.storage, _basis_index(initial)) is not None
+
+
+def _placed(circuit: Circuit, format: str, device: str | None, initial: Any) -> tuple[Any, Any]:
+    """The device that was asked for, and the initial state on it. The state must fit there."""
+    state = state_type(circuit, format, 0)
+    given = initial.words if isinstance(initial, State) else initial
+    if device is not None:
+        device = device_name(device)
+    elif isinstance(given, Array):
+        device = given.node.device
+    if state.nbytes > 1 << 20:
+        what = f"a state of {circuit.num_qubits} qubits in {format}"
+        fastest(device_name(device), state.nbytes, what)
+    return device, asarray(given, device=device) if isinstance(given, Array) else initial
+
+
+def shots_of(
+    circuit: Circuit,
+    format: str,
+    device: str | None,
+    initial: Any,
+    optimize: int,
+    seed: int,
+    max_trips: int,
+) -> Shots:
+    """Of a dynamic circuit."""
+    from samebits.frontend.dynamic.shots import Shots
+
+    state_type(circuit, format, optimize)
+    circuit.require_closed()
+    device, initial = _placed(circuit, format, device, initial)
+    if any(isinstance(x, Array) and x.node.trace for x in (initial, *circuit.storage.params)):
+        raise UnsupportedError(
+            "a dynamic circuit cannot have traced angles or a traced initial state",
+            where=caller(),
+            hint="its outcomes are decided on the host, so run it outside compile, vmap and grad",
+        )
+
+    def start() -> Array:
+        return simulate(Circuit(circuit.num_qubits), format, device, initial).words
+
+    seed = whole_number(seed, "the seed", limit=1 << 64)
+    max_trips = whole_number(max_trips, "max_trips")
+    return Shots(circuit, device, start, _basis_index(initial), seed, max_trips)
 
 
 def simulate(
@@ -35,26 +94,29 @@ def simulate(
     optimize: int = 0,
     *,
     check: str | None = None,
+    seed: int | None = None,
+    shot: int = 0,
+    max_trips: int = MAX_TRIPS,
 ) -> State:
     """
     The state after the circuit's gates. Final measurements are left out.
 
-    `initial` is a basis index, an earlier result, or an array of words.
+    `initial` is a basis index, an earlier result, or an array of words. A dynamic circuit needs a
+    `seed`, and gives the last state of that `shot` of `sample`.
 
     >>> simulate(Circuit(1).h(0)).words.tolist()
     [[759250125, 0], [759250125, 0]]
     """
     state = state_type(circuit, format, optimize)
-    given = initial.words if isinstance(initial, State) else initial
-    if device is not None:
-        device = device_name(device)
-    elif isinstance(given, Array):
-        device = given.node.device
-    if state.nbytes > 1 << 20:
-        what = f"a state of {circuit.num_qubits} qubits in {format}"
-        fastest(device_name(device), state.nbytes, what)
-    if isinstance(given, Array):
-        initial = asarray(given, device=device)
+    circuit.require_closed()
+    shot = whole_number(shot, "the shot", limit=1 << 63)
+    if seed is not None:
+        seed = whole_number(seed, "the seed", limit=1 << 64)
+        if _is_dynamic(circuit, format, initial, optimize):
+            with checking(check):
+                runs = shots_of(circuit, format, device, initial, optimize, seed, max_trips)
+                return runs.last_state(shot)
+    device, initial = _placed(circuit, format, device, initial)
     first, gates = start_and_gates(circuit, state, initial)
 
     matrices = matrices_of(circuit)
@@ -63,7 +125,7 @@ def simulate(
         with checking(check):
             result = record(ops.APPLY, first, settled(Array(matrices)).node, gates=gates)
             return State(settled(Array(result)))
-    except OutOfRangeError as error:
+    except (OutOfRangeError, MismatchError) as error:
         # The program may have been built for an equal circuit, from other lines.
         error.where = error.where if error.gate is None else gates.place(error.gate)
         raise
@@ -105,6 +167,7 @@ def sample(
     optimize: int = 0,
     *,
     check: str | None = None,
+    max_trips: int = MAX_TRIPS,
 ) -> dict[str, int]:
     """
     How often each outcome came up. With no measurements, every qubit is measured.
@@ -115,8 +178,24 @@ def sample(
     whole_number(shots, "shots")
     whole_number(seed, "the seed", limit=1 << 64)
     with checking(check):
+        if _is_dynamic(circuit, format, initial, optimize):
+            runs = shots_of(circuit, format, device, initial, optimize, seed, max_trips)
+            return runs.counts(shots)
         state = simulate(circuit, format, device, initial, optimize)
         return count_outcomes(circuit, state, shots, seed)
+
+
+def measured_bits(circuit: Circuit, shots: int, seed: int, format: str, device: str | None) -> Data:
+    """The shots of `sample` in order: a row for each, with a column for each classical bit."""
+    if circuit.is_dynamic:
+        runs = shots_of(circuit, format, device, 0, 0, seed, MAX_TRIPS)
+        return runs.bits(shots, circuit.num_clbits)
+    bits = np.zeros((shots, circuit.num_clbits), U8)
+    indices = np.asarray(simulate(circuit, format, device).sample(shots, seed))
+    for event in circuit.storage.events:
+        if event.bit is not None:
+            bits[:, event.bit] = indices >> event.qubit & 1
+    return bits
 
 
 def lower(
@@ -127,12 +206,22 @@ def lower(
     optimize: int = 0,
     pipeline: Pipeline | None = None,
 ) -> Lowered:
-    """Every stage of the compiler for this circuit. It needs no device."""
+    """
+    Every stage of the compiler for this circuit. It needs no device.
+
+    For a dynamic circuit it shows, side by side, the programs that its shots choose among.
+    """
     from samebits.frontend.modules import to_module
     from samebits.runtime.lowering import inspect
 
-    first, gates = start_and_gates(circuit, state_type(circuit, format, optimize), 0)
+    state = state_type(circuit, format, optimize)
     circuit.constant_params()
-    result = record(ops.APPLY, first, matrices_of(circuit), gates=gates)
-    listing, _ = list_graph([result], count_uses([result]))
+    if circuit.num_qubits <= MAX_QUBITS and circuit.is_dynamic:
+        from samebits.frontend.dynamic.lowering import programs_of
+
+        results = programs_of(circuit, state)
+    else:
+        first, gates = start_and_gates(circuit, state, 0)
+        results = [record(ops.APPLY, first, matrices_of(circuit), gates=gates)]
+    listing, _ = list_graph(results, count_uses(results))
     return inspect(to_module(listing), target, pipeline)

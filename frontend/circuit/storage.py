@@ -22,9 +22,6 @@ from samebits.ir.types import I64, U8, Data
 _PARAMETER_COUNTS = np.array([kind.parameters for kind in KINDS], I64)
 
 
-OPENERS = ("if", "while")
-
-
 class Event(NamedTuple):
     """
     Anything but a fixed gate. It comes before gate number `position`.

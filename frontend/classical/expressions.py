@@ -115,6 +115,8 @@ def _like(number: Expression, other: Expression) -> Expression:
 def operate(op: str, *args: Expression) -> Expression:
     if op == "++" and isinstance(args[0], Bits) and isinstance(args[1], Bits):
         return bits(args[0].members + args[1].members)
+    if op in ("&&", "||") and is_known(args[0]) and bool(value_of(args[0])) == (op == "||"):
+        return op == "||"
     if op in BIT_OPERATORS and op not in ("<<", ">>"):
         args = _like(*args), _like(*args[::-1])
     elif op == "**" and is_known(args[1]) and type_of(args[1]) == INT and value_of(args[1]) < 0:

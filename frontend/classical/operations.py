@@ -90,8 +90,8 @@ def result_type(op: str, types: Sequence[Type]) -> Type:
 
 
 def _on_bits(op: str, values: Sequence[Any], types: Sequence[Type], result: Type) -> Any:
-    width = result.bits
-    a, *others = (to_bits(v, result) if t.name == "angle" else v for v, t in zip(values, types))
+    width, angle = result.bits, result._replace(name="angle")
+    a, *others = (to_bits(v, angle) if t.name == "angle" else v for v, t in zip(values, types))
     if op == "~":
         return from_bits(~a, result)
     (b,) = others

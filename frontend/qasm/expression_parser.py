@@ -1,17 +1,21 @@
 """Parses expressions, and the references to qubits and bits that hold them."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from samebits.frontend.classical.arithmetic import as_float
+from samebits.frontend.classical.expressions import Constant
+from samebits.frontend.classical.types import COMPLEX, Type
 from samebits.frontend.qasm import limits, syntax
 from samebits.frontend.qasm.lexer import Lexer, Token
 from samebits.frontend.qasm.source import Source
 
 Item = TypeVar("Item")
 
-NUMBER_TYPES = ("int", "uint", "float", "angle", "bool")
-_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
+SCALAR_TYPES = ("int", "uint", "float", "angle", "bool", "bit", "complex")
+_LEVELS = ("++", "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, group in enumerate(_LEVELS) for symbol in group.split()}
 _OLD_PRECEDENCE = {symbol: _PRECEDENCE[symbol] for symbol in "+-*/"}
 
@@ -81,16 +85,33 @@ class ExpressionParser(Lexer):
         except ValueError:
             raise self.error(f"{token} is not a number", "add its digits") from None
 
+    def _bit_string(self, token: Token) -> syntax.Literal:
+        if not re.fullmatch(r"[01](_?[01])*", token.text[1:-1]):
+            raise self.error(f"{token} is not a string of bits", "write zeros and ones")
+        digits = self.advance().text[1:-1].replace("_", "")
+        return syntax.Literal(token.offset, Constant(int(digits, 2), Type("bit", len(digits))))
+
     def _atom(self) -> syntax.Expression:
         token = self.token
         if token.kind in ("number", "radix"):
             value = self._number(token)
-            return syntax.Literal(self.advance().offset, value)
+            self.advance()
+            if self.version == 3 and self.accept("im"):
+                return syntax.Literal(token.offset, Constant(complex(0, as_float(value)), COMPLEX))
+            return syntax.Literal(token.offset, value)
+        if self.version == 3 and token.kind == "string":
+            return self._bit_string(token)
+        if self.version == 3 and self.accept("{"):
+            items = self.listed(self.expression, "}")
+            self.expect("}")
+            return syntax.Listed(token.offset, items)
+        if self.version == 3 and self.accept("measure"):
+            return syntax.Measured(token.offset, self.reference())
         if token.kind != "name":
             raise self.error(f"expected a value, found {token}", "write a number or a name here")
         if self.version == 3 and token.text in ("true", "false"):
             return syntax.Literal(self.advance().offset, token.text == "true")
-        if self.version == 3 and token.text in NUMBER_TYPES:
+        if self.version == 3 and token.text in SCALAR_TYPES:
             return syntax.Call(token.offset, self.type(), self.arguments(self.expression))
         reference = self.reference()
         if self.token.text == "(" and not reference.indices:
@@ -104,10 +125,30 @@ class ExpressionParser(Lexer):
         self.expect("]")
         return width
 
-    def type(self) -> syntax.Type:
-        return syntax.Type(self.advance().text, self.designator())
+    def type(self, *others: str) -> syntax.Type:
+        if self.token.text not in (*SCALAR_TYPES, *others):
+            hint = f"use {', '.join(SCALAR_TYPES)}"
+            raise self.error(f"expected a type, found {self.token}", hint)
+        name = self.advance().text
+        if name == "array":
+            self.expect("[")
+            kind = self.type()
+            self.expect(",")
+            if self.accept("#dim"):
+                self.expect("=")
+                kind.rank = self.expression()
+            else:
+                kind.shape = [self.expression()]
+                kind.shape += self.listed(self.expression, "]") if self.accept(",") else []
+        elif name == "complex" and self.accept("["):
+            self.expect("float")
+            kind = syntax.Type(name, self.designator())
+        else:
+            return syntax.Type(name, self.designator())
+        self.expect("]")
+        return kind
 
-    def selection(self) -> syntax.Selection:
+    def selection(self) -> syntax.Range | syntax.Expression:
         """What stands between brackets: an index, a range or a set."""
         offset = self.token.offset
         if self.accept("{"):
@@ -116,7 +157,7 @@ class ExpressionParser(Lexer):
             return syntax.Listed(offset, items)
         parts: list[syntax.Expression | None] = []
         while not parts or (len(parts) < 3 and self.accept(":")):
-            omitted = self.token.text == ":" or (bool(parts) and self.token.text == "]")
+            omitted = self.token.text == ":" or (bool(parts) and self.token.text in ("]", ","))
             parts.append(None if omitted else self.expression())
         if len(parts) == 1 and parts[0] is not None:
             return parts[0]
@@ -126,6 +167,9 @@ class ExpressionParser(Lexer):
         token = self.advance() if self.token.kind == "physical" else self.name("a qubit or a bit")
         indices = []
         while self.accept("["):
-            indices.append(self.selection())
+            axes: list[syntax.Selection] = [self.selection()]
+            if self.version == 3 and self.accept(","):
+                axes += self.listed(self.selection, "]")
+            indices.append(syntax.Axes(axes[0].offset, axes) if axes[1:] else axes[0])
             self.expect("]")
         return syntax.Reference(token.offset, token.text, indices)

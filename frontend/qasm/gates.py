@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from samebits.frontend.circuit import rows
 from samebits.frontend.circuit.library import Gate
 from samebits.frontend.circuit.rows import Row
+from samebits.frontend.classical import expressions
+from samebits.frontend.classical.expressions import Expression, Pick, is_known, type_of
+from samebits.frontend.classical.handle import Classical
+from samebits.frontend.classical.types import INTEGERS
 from samebits.frontend.qasm import limits, syntax
-from samebits.frontend.qasm.operands import Register, resolve, span
+from samebits.frontend.qasm.operands import resolve
+from samebits.frontend.qasm.scope import Register, Scope
 from samebits.frontend.qasm.spelling import suggestion
-from samebits.frontend.qasm.values import Evaluator, Number, Scope
+from samebits.frontend.qasm.values import Evaluator
 
 GLOBAL_PHASE = Gate(1, 0, lambda angle: [rows.row("gphase", 0, angle)])
 
@@ -52,18 +57,40 @@ class Budget:
         self.spent += steps
 
 
-def loop_values(
-    values: Evaluator, loop: syntax.For, scope: Scope, budget: Budget
-) -> Iterator[Scope]:
-    """The scope of each trip."""
-    numbers: Sequence[Number]
+@dataclass
+class Undecided:
+    """
+    What a call leaves to the shots.
+
+    In its rows, qubit `first + k` stands for `picks[k]`. The rows are repeated by the `powers`.
+    """
+
+    first: int
+    picks: list[Pick] = field(default_factory=list)
+    powers: list[Expression] = field(default_factory=list)
+
+    def number(self, qubit: int | Pick) -> int:
+        if isinstance(qubit, int):
+            return qubit
+        if qubit not in self.picks:
+            self.picks.append(qubit)
+        return self.first + self.picks.index(qubit)
+
+
+def _trips(values: Evaluator, loop: syntax.For, scope: Scope, budget: Budget) -> Iterator[Scope]:
+    """The scope of each trip of a loop in a gate's body."""
+    kind = values.type(loop.type, scope, loop.offset) if loop.type else None
+    numbers: Sequence[Expression]
     if isinstance(loop.values, syntax.Listed):
-        numbers = [values.initial(item, loop.type, scope) for item in loop.values.items]
+        numbers = [values.initial(item, kind, scope, False) for item in loop.values.items]
+    elif isinstance(loop.values, syntax.Range):
+        numbers = values.span(loop.values, scope)
     else:
-        numbers = span(values, loop.values, scope)
+        hint = "write [first:last] or {a, b, c}"
+        raise values.source.error(loop.offset, "a gate's loop runs over a range or a set", hint)
     budget.spend(len(numbers[: limits.GATES + 1]), values, loop.offset)
     for number in numbers:
-        value = values.cast(number, loop.type, scope, loop.offset) if loop.type else number
+        value = values.at(loop.offset, expressions.cast, number, kind) if kind else number
         yield ChainMap({loop.variable: value}, scope)
 
 
@@ -100,7 +127,7 @@ class Expander:
             message = f"{call.name.text} needs {_plural(wanted, 'qubit')} here, got {got}"
             raise self.error(call.name.offset, message, "list the controls first, with commas")
 
-    def _broadcast(self, call: syntax.GateCall, scope: Scope) -> list[tuple[int, ...]]:
+    def _broadcast(self, call: syntax.GateCall, scope: Scope) -> list[tuple[Any, ...]]:
         registers = [resolve(self.values, operand, scope, "qubit") for operand in call.operands]
         widths = {len(register.members) for register in registers if not register.single}
         if len(widths) > 1:
@@ -117,11 +144,18 @@ class Expander:
                 raise self.error(call.operands[second].offset, message, "its qubits must differ")
         return calls
 
-    def _argument(self, modifier: syntax.Modifier, scope: Scope) -> Any:
+    def _argument(self, modifier: syntax.Modifier, scope: Scope, left: Undecided | None) -> Any:
         if modifier.argument is None:
             return 1
         if modifier.name == "pow":
-            return self.values.angle(modifier.argument, scope)
+            power = self.values.plain(modifier.argument, scope, real=True)
+            if is_known(power):
+                return self.values.as_angle(power, modifier.argument.offset)
+            if left is None or type_of(power).name not in INTEGERS:
+                what = "a power that depends on measurements, and is a float or inside a gate,"
+                raise self.values.source.refusal(modifier.offset, what, "use a loop")
+            left.powers.append(self.values.at(modifier.offset, expressions.integer, power))
+            return 1.0
         count = self.values.integer(modifier.argument, scope)
         if not 0 < count <= limits.REGISTER_WIDTH:
             raise self.error(modifier.offset, "bad number of controls", "use 1 or more")
@@ -136,14 +170,25 @@ class Expander:
             raise self.values.source.refusal(
                 offset, what, "put the controls first: ctrl @ pow(k) @"
             )
+        if any(isinstance(param, Classical) for gate in gates for param in gate.params):
+            what = "a fractional power of a gate whose angle depends on measurements"
+            raise self.values.source.refusal(offset, what, "scale the angle")
         return [rows.fractional_power(gates, qubits[0], k)]
 
-    def expand(self, call: syntax.GateCall, gate: Gate, scope: Scope) -> list[Row]:
+    def expand(
+        self, call: syntax.GateCall, gate: Gate, scope: Scope, left: Undecided | None = None
+    ) -> list[list[Row]]:
+        """The rows of each call in the broadcast."""
         params = [self.values.angle(param, scope) for param in call.params]
-        arguments = [self._argument(modifier, scope) for modifier in call.modifiers]
+        arguments = [self._argument(modifier, scope, left) for modifier in call.modifiers]
         counts = [n if "ctrl" in m.name else 0 for m, n in zip(call.modifiers, arguments)]
         self._require_operands(call, gate, sum(counts))
         calls = self._broadcast(call, scope)
+        if left is not None:
+            calls = [tuple(map(left.number, qubits)) for qubits in calls]
+            if left.powers and not all(float(argument).is_integer() for argument in arguments):
+                what = "a fractional power beside one that depends on measurements"
+                raise self.values.source.refusal(call.offset, what, "define a gate for the first")
         if gate is GLOBAL_PHASE and not any(counts):
             calls = calls[:1]
         self.budget.require(_cost(gate) * len(calls), self.values, call.offset)
@@ -166,7 +211,7 @@ class Expander:
                     gates = [each._replace(params=(each.params[0] * argument,)) for each in gates]
                 else:
                     gates = self._power(gates, qubits[first:], argument, modifier.offset)
-            result += gates
+            result.append(gates)
         return result
 
     def define(self, definition: syntax.GateDefinition, outer: Scope) -> Gate:
@@ -227,10 +272,10 @@ class Expander:
 
     def _run(self, node: syntax.Statement, scope: Scope, found: dict[int, Gate]) -> list[Row]:
         if isinstance(node, syntax.GateCall):
-            return self.expand(node, found[id(node)], scope)
+            return [row for part in self.expand(node, found[id(node)], scope) for row in part]
         if isinstance(node, syntax.Block):
             return [gate for inner in node.body for gate in self._run(inner, scope, found)]
         if isinstance(node, syntax.For):
-            trips = loop_values(self.values, node, scope, self.budget)
+            trips = _trips(self.values, node, scope, self.budget)
             return [gate for trip in trips for gate in self._run(node.body, trip, found)]
         return []

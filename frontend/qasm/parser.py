@@ -3,22 +3,21 @@
 import re
 
 from samebits.frontend.qasm import syntax
-from samebits.frontend.qasm.expression_parser import NUMBER_TYPES, ExpressionParser
+from samebits.frontend.qasm.expression_parser import SCALAR_TYPES, ExpressionParser
+from samebits.frontend.qasm.flow_parser import FLOW_KEYWORDS, FlowParser
 from samebits.frontend.qasm.lexer import SPACE, Token
 from samebits.frontend.qasm.source import Source
 from samebits.frontend.qasm.syntax import Statement
 
 MATRIX_ANNOTATION = "@samebits.matrix"
+KEPT_ANNOTATION = "@samebits.dynamic"
 _MODIFIERS = ("inv", "pow", "ctrl", "negctrl")
 _OLD_INCLUDE = re.compile(
     r"""//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)|(include\s*+["'](?:qelib1|hqslib1)\.inc["'])"""
 )
 _VERSION_LINE = re.compile(SPACE + r"OPENQASM\b")
-_STATIC_ONLY = "only circuits with a fixed list of gates can be read"
+_ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "**=", "&=", "|=", "^=", "<<=", ">>=")
 _REFUSED = {
-    **dict.fromkeys(("if", "else", "while", "switch", "def", "break", "continue"), _STATIC_ONLY),
-    **dict.fromkeys(("return", "end", "array", "complex"), _STATIC_ONLY),
-    "input": "declare it as a const, with its value",
     "extern": "a simulator has no outside functions to call",
     **dict.fromkeys(("defcal", "cal", "defcalgrammar"), "pulses cannot be simulated as gates"),
 }
@@ -26,7 +25,8 @@ _REFUSED = {
 _OLD_KEYWORDS = set("OPENQASM include qreg creg gate opaque measure reset barrier if".split())
 _KEYWORDS = {
     *"qubit bit const output let for box delay nop duration stretch".split(),
-    *(*_OLD_KEYWORDS, *_REFUSED, *_MODIFIERS, *NUMBER_TYPES),
+    *("input", "array", *FLOW_KEYWORDS),
+    *(*_OLD_KEYWORDS, *_REFUSED, *_MODIFIERS, *SCALAR_TYPES),
 }
 # Unlike other pragmas, these change the state.
 _ACTIVE_PRAGMA = re.compile(r"#?pragma\s+braket\s+(unitary|noise)\b")
@@ -44,9 +44,10 @@ def version_of(source: Source) -> int:
     return int(parser.token.text[0])
 
 
-class Parser(ExpressionParser):
+class Parser(FlowParser):
     def __init__(self, source: Source, version: int):
         super().__init__(source, version)
+        self._durations: set[str] = set()
         if self.accept("OPENQASM"):
             if self.token.text.partition(".")[0] != str(version):
                 message = f"an OpenQASM {version} program cannot include version {self.token}"
@@ -55,11 +56,13 @@ class Parser(ExpressionParser):
             self.expect(";")
 
     def statement(self) -> Statement:
-        matrix = None
+        matrix, is_kept = None, False
         while self.token.kind == "directive":
             line = self.rest_of_line()
             if line.split()[0] == MATRIX_ANNOTATION:
                 matrix = self._matrix(line)
+            elif line.split()[0] == KEPT_ANNOTATION:
+                is_kept = True
             elif match := _ACTIVE_PRAGMA.match(line):
                 hint = "it would change the state, so write it as gates or remove it"
                 raise self.source.refusal(self.token.offset, f"Braket's {match[1]} pragma", hint)
@@ -70,6 +73,8 @@ class Parser(ExpressionParser):
             if not isinstance(statement, syntax.GateCall):
                 raise self.source.error(token.offset, "a matrix annotates a gate", "remove it")
             statement.matrix = matrix
+        if is_kept and isinstance(statement, syntax.Declaration | syntax.If | syntax.While):
+            statement.is_kept = True
         return statement
 
     def _matrix(self, line: str) -> tuple[float, ...]:
@@ -85,14 +90,18 @@ class Parser(ExpressionParser):
         keyword, offset = token.text, token.offset
         if token.kind == "end" or self.accept(";"):
             return syntax.Block(offset, [])
-        if keyword == "if" or (self.version == 3 and keyword in _REFUSED):
+        if self.version == 3 and keyword in _REFUSED:
             raise self.source.refusal(offset, f"`{keyword}`", _REFUSED[keyword])
         if keyword == "OPENQASM":
             raise self.error("the version line must come first", "move it to the top")
         if keyword in ("gate", "opaque"):
             return self._definition()
-        if self.version == 3 and keyword in ("{", "box", "for"):
-            return self._compound()
+        if keyword == "if" or (self.version == 3 and keyword in FLOW_KEYWORDS):
+            return self.flow()
+        if self.version == 3 and keyword in ("{", "box"):
+            if self.accept("box"):
+                self._skip_timing()
+            return syntax.Block(offset, self.block())
         statement = self._simple(keyword, offset)
         self.expect(";")
         return statement
@@ -130,32 +139,36 @@ class Parser(ExpressionParser):
             while self.accept("++"):
                 parts.append(self.reference())
             return syntax.Alias(name.offset, name.text, parts)
-        qualified = self.accept("const") or self.accept("output")
-        if self.accept("duration") or self.accept("stretch"):
+        qualifier = self.advance().text if keyword in ("const", "input", "output") else ""
+        if self.accept("duration") or self.accept("stretch") or self._assigns_duration():
+            self._durations.add(self.token.text)
             self._skip_until(";")
             return syntax.Block(offset, [])
-        if self.token.text in ("qubit", "bit", *NUMBER_TYPES):
-            return self._declaration()
-        if qualified:
-            raise self.error(
-                f"expected a type, found {self.token}", "use int, uint, float or angle"
-            )
+        if qualifier or self.token.text in ("qubit", "array", *SCALAR_TYPES):
+            return self._declaration(qualifier)
         return None
 
-    def _declaration(self) -> Statement:
-        kind, name = self.type(), self.name("a name to declare")
+    def _assigns_duration(self) -> bool:
+        if (token := self.token).text not in self._durations:
+            return False
+        self.advance()
+        found = self.token.text in _ASSIGNMENTS
+        self.seek(token.offset)
+        return found
+
+    def _declaration(self, qualifier: str) -> Statement:
+        kind, name = self.type("qubit", "array"), self.name("a name to declare")
+        self._durations.discard(name.text)
         if self.token.text == "[":
             hint = f"write {kind.name}[size] {name.text}"
             raise self.error("a size goes after the type, not after the name", hint)
-        declaration = syntax.Declaration(name.offset, kind, name.text)
-        if kind.name == "qubit" or not self.accept("="):
+        declaration = syntax.Declaration(name.offset, kind, name.text, qualifier=qualifier)
+        if kind.name == "qubit" or qualifier == "input" or not self.accept("="):
             return declaration
         if self.accept("measure"):
             bits = syntax.Reference(name.offset, name.text, [])
             measure = syntax.Measure(name.offset, self.reference(), bits)
             return syntax.Block(name.offset, [declaration, measure], scoped=False)
-        if kind.name == "bit":
-            raise self.source.refusal(name.offset, "giving bits a value", _STATIC_ONLY)
         declaration.value = self.expression()
         return declaration
 
@@ -188,32 +201,31 @@ class Parser(ExpressionParser):
         name = self.name("a statement")
         if self.version == 3 and not modifiers and self._assigns():
             self.seek(offset)
-            bits = self.reference()
-            if not (self.accept("=") and self.accept("measure")):
-                raise self.source.refusal(offset, "assigning to a variable", _STATIC_ONLY)
-            return syntax.Measure(offset, self.reference(), bits)
+            return self._assignment()
         params = self.arguments(self.expression)
         if self.version == 3:
             self._skip_timing()
         return syntax.GateCall(offset, modifiers, name, params, self.listed(self.reference, ";"))
 
+    def _assignment(self) -> Statement:
+        target = self.reference()
+        if (token := self.token).text not in _ASSIGNMENTS:
+            raise self.error(f"expected an assignment, found {token}", "assign with = or +=")
+        self.advance()
+        if token.text == "=" and self.accept("measure"):
+            return syntax.Measure(target.offset, self.reference(), target)
+        operator = None if token.text == "=" else token._replace(text=token.text[:-1])
+        return syntax.Assignment(target.offset, target, operator, self.expression())
+
     def _assigns(self) -> bool:
         start = self.consumed
-        while self.token.text == "[":
-            self._skip_timing()
+        depth = 0
+        while self.token.kind != "end" and (depth or self.token.text == "["):
+            text = self.advance().text
+            depth += (text == "[") - (text == "]")
         found = self.token.kind == "symbol" and self.token.text.endswith("=")
         self.seek(start)
         return found
-
-    def _block(self) -> list[Statement]:
-        opening, body = self.token, []
-        self.expect("{")
-        with self.nested():
-            while not self.accept("}"):
-                if self.token.kind == "end":
-                    raise self.source.error(opening.offset, "this { is never closed", "add a }")
-                body.append(self.statement())
-        return body
 
     def _definition(self) -> Statement:
         opaque, name = self.advance().text == "opaque", self.name("a gate's name")
@@ -223,26 +235,5 @@ class Parser(ExpressionParser):
         qubits = self.listed(lambda: self.name("a qubit's name"), "{", ";")
         if opaque:
             self.expect(";")
-        body = None if opaque else self._block()
+        body = None if opaque else self.block()
         return syntax.GateDefinition(name.offset, name.text, params, qubits, body)
-
-    def _compound(self) -> Statement:
-        offset = self.token.offset
-        if not self.accept("for"):
-            if self.accept("box"):
-                self._skip_timing()
-            return syntax.Block(offset, self._block())
-        kind = self.type() if self.token.text in NUMBER_TYPES else None
-        variable = self.name("the loop's variable").text
-        self.expect("in")
-        bracketed = self.accept("[")
-        start, values = self.token.offset, self.selection()
-        if not isinstance(values, syntax.Range | syntax.Listed):
-            hint = "write [first:last] or {a, b, c}"
-            raise self.source.error(start, "a loop runs over a range or a set", hint)
-        if bracketed:
-            self.expect("]")
-        if self.token.kind == "end":
-            raise self.source.error(offset, "this loop has no body", "is the file cut short?")
-        with self.nested():
-            return syntax.For(offset, kind, variable, values, self.statement())

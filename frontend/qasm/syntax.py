@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
+from samebits.frontend.classical.expressions import Constant
 from samebits.frontend.qasm.lexer import Token
 
 
 @dataclass(slots=True)
 class Literal:
     offset: int
-    value: int | float | bool
+    value: int | float | bool | Constant
 
 
 @dataclass(slots=True)
@@ -28,6 +30,14 @@ class Range:
 class Listed:
     offset: int
     items: list[Expression]
+
+
+@dataclass(slots=True)
+class Axes:
+    """Selections with commas between them."""
+
+    offset: int
+    items: list[Selection]
 
 
 @dataclass(slots=True)
@@ -57,8 +67,18 @@ class Chain:
 
 @dataclass(slots=True)
 class Type:
+    """An array has a `shape`, or as a parameter perhaps only a `rank`."""
+
     name: str
     width: Expression | None
+    shape: list[Expression] = field(default_factory=list)
+    rank: Expression | None = None
+
+
+@dataclass(slots=True)
+class Measured:
+    offset: int
+    qubits: Reference
 
 
 @dataclass(slots=True)
@@ -68,8 +88,8 @@ class Call:
     args: list[Expression]
 
 
-Expression: TypeAlias = Literal | Reference | Unary | Chain | Call
-Selection: TypeAlias = Expression | Range | Listed
+Expression: TypeAlias = Literal | Reference | Unary | Chain | Call | Measured | Listed
+Selection: TypeAlias = Expression | Range | Axes
 
 
 @dataclass(slots=True)
@@ -110,12 +130,18 @@ class Include:
 
 @dataclass(slots=True)
 class Declaration:
-    """Of qubits, of bits, or of a classical value."""
+    """
+    Of qubits, of bits, or of a classical value. The `qualifier` is const, input, output or empty.
+
+    A statement that `is_kept` is left to the shots, even if its values are known.
+    """
 
     offset: int
     type: Type
     name: str
     value: Expression | None = None
+    qualifier: str = ""
+    is_kept: bool = False
 
 
 @dataclass(slots=True)
@@ -160,10 +186,78 @@ class For:
     offset: int
     type: Type | None
     variable: str
-    values: Range | Listed
+    values: Range | Expression
     body: Statement
 
 
+@dataclass(slots=True)
+class Assignment:
+    """`operator` is that of a form such as `+=`."""
+
+    offset: int
+    target: Reference
+    operator: Token | None
+    value: Expression
+
+
+@dataclass(slots=True)
+class If:
+    """A chain of `else if` is flat. A last `else` has no condition."""
+
+    offset: int
+    arms: list[tuple[Expression | None, Statement]]
+    is_kept: bool = False
+
+
+@dataclass(slots=True)
+class Switch:
+    """The default case comes last, and has no labels."""
+
+    offset: int
+    subject: Expression
+    cases: list[tuple[list[Expression], Statement]]
+
+
+@dataclass(slots=True)
+class While:
+    offset: int
+    condition: Expression
+    body: Statement
+    is_kept: bool = False
+
+
+@dataclass(slots=True)
+class Jump:
+    """A break, continue, return or end."""
+
+    offset: int
+    name: str
+    value: Expression | None = None
+
+
+@dataclass(slots=True)
+class Subroutine:
+    """An array parameter's qualifier is readonly or mutable."""
+
+    offset: int
+    name: str
+    params: list[Declaration]
+    result: Type | None
+    body: list[Statement]
+
+
 Statement: TypeAlias = (
-    GateCall | GateDefinition | Include | Declaration | Alias | Measure | Reset | Idle | Block | For
-)
+    GateCall | GateDefinition | Include | Declaration | Alias | Measure | Reset | Idle | Block
+) | (For | Assignment | If | Switch | While | Jump | Subroutine)
+
+
+def walk(root: Any) -> Iterator[Any]:
+    """A node and all the nodes below it, in the order of their fields."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if type(node) in (list, tuple):
+            waiting += node[::-1]
+        elif type(node).__module__ == __name__:
+            yield node
+            waiting += [getattr(node, name) for name in node.__slots__[::-1]]

@@ -1,227 +1,360 @@
-"""Evaluates classical expressions, with our own functions and never a maths library."""
+"""Evaluates classical expressions as far as they are known, and keeps the rest for the shots."""
 
 import math
-import operator
 import warnings
 from collections.abc import Callable, MutableMapping, Sequence
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
+from samebits.frontend.classical import arithmetic, expressions
+from samebits.frontend.classical.arithmetic import BIT_OPERATORS, ClassicalError
+from samebits.frontend.classical.expressions import (
+    Bits,
+    Expression,
+    Key,
+    Variable,
+    is_known,
+    operate,
+    type_of,
+    value_of,
+)
+from samebits.frontend.classical.handle import Classical
+from samebits.frontend.classical.operations import FUNCTIONS
+from samebits.frontend.classical.types import FLOAT, Type
 from samebits.frontend.qasm import limits, syntax
 from samebits.frontend.qasm.lexer import Token
+from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
 from samebits.frontend.qasm.source import Source
 from samebits.frontend.qasm.spelling import suggestion
 from samebits.ir.errors import QasmWarning
-from samebits.ir.value import evaluate
 
-Number: TypeAlias = int | float
-# Registers share this namespace with numbers.
-Scope: TypeAlias = MutableMapping[str, Any]
+Result = TypeVar("Result")
 
 CONSTANTS = {
     **dict.fromkeys(("pi", "π"), math.pi),
     **dict.fromkeys(("tau", "τ"), math.tau),
     **dict.fromkeys(("euler", "ℇ"), math.e),
 }
-_FUNCTIONS = {
-    **{name: name for name in ("sin", "cos", "tan", "exp", "log", "sqrt", "floor")},
-    **{name: name for name in ("asin", "acos", "atan")},
-    **{"ln": "log", "ceiling": "ceil", "arcsin": "asin", "arccos": "acos", "arctan": "atan"},
+_SYNONYMS = {"ln": "log", "asin": "arcsin", "acos": "arccos", "atan": "arctan"}
+_BINARY = {"mod": "%", "pow": "**", "rotl": "rotl", "rotr": "rotr"}
+_UNARY = (*FUNCTIONS, *_SYNONYMS, "popcount", "real", "imag")
+_PLAIN_UNARY: dict[str, Callable[[Any], Any]] = {
+    "-": lambda x: -x,
+    "!": lambda x: not x,
+    "~": lambda x: ~arithmetic.whole(x),
 }
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul},
-    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le},
-    **{">": operator.gt, ">=": operator.ge},
-    **{"&&": lambda a, b: bool(a and b), "||": lambda a, b: bool(a or b)},
-}
-_BIT_OPERATORS: dict[str, Callable[[int, int], int]] = {
-    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
-    **{"<<": operator.lshift, ">>": operator.rshift},
-}
-_INTEGER_OPERATORS = _OPERATORS | _BIT_OPERATORS | {"**": operator.pow}
 
 
-def as_float(value: Number) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf if value > 0 else -math.inf
+class Effects(Protocol):
+    """The expressions that add to the circuit."""
+
+    known: MutableMapping[Variable, Expression]
+
+    def call(self, node: syntax.Call, scope: Scope) -> Expression | None: ...
+
+    def measured(self, node: syntax.Measured, scope: Scope) -> Expression: ...
+
+    def guarded(
+        self, symbol: Token, left: Expression, right: syntax.Expression, scope: Scope
+    ) -> Expression: ...
 
 
-@lru_cache(maxsize=1 << 16)
-def _computed(fn: str, *args: str) -> float:
-    return float(evaluate(fn, *(np.array(float.fromhex(arg)) for arg in args)))
-
-
-def _function(fn: str, *args: Number) -> float:
-    return _computed(fn, *(as_float(arg).hex() for arg in args))
+def has_effects(node: syntax.Expression, scope: Scope) -> bool:
+    return any(
+        isinstance(part, syntax.Measured)
+        or (
+            isinstance(part, syntax.Call)
+            and isinstance(part.function, str)
+            and isinstance(scope.get(part.function), Subroutine)
+        )
+        for part in syntax.walk(node)
+    )
 
 
 class Evaluator:
-    """Evaluates the expressions of one source."""
+    """
+    Evaluates the expressions of one source.
 
-    def __init__(self, source: Source, version: int):
+    `typed` follows the widths of uints and angles at each step. The other methods, which serve
+    gate calls, indices and declarations, take the known ones as plain numbers.
+    """
+
+    def __init__(self, source: Source, version: int, effects: Effects):
         self.source = source
         self.version = version
+        self._effects = effects
         self._warned: set[int] = set()
         # In an index, 5/2 is meant as 2. In an angle, it hardly ever is.
         self._wants_float = False
+        self._is_typed = False
 
-    def number(self, node: syntax.Expression, scope: Scope) -> Number:
+    def at(self, offset: int, function: Callable[..., Result], *args: Any) -> Result:
+        """Calls a function, and places its complaint in the file."""
+        try:
+            return function(*args)
+        except ClassicalError as error:
+            raise self.source.error(offset, error.message, error.hint or "change it") from None
+
+    def _evaluate(self, node: syntax.Expression, scope: Scope, typed: bool, real: bool) -> Any:
+        outer = self._is_typed, self._wants_float
+        self._is_typed, self._wants_float = typed, real
+        try:
+            return self._value(node, scope)
+        finally:
+            self._is_typed, self._wants_float = outer
+
+    def plain(self, node: syntax.Expression, scope: Scope, real: bool = False) -> Any:
+        return self._evaluate(node, scope, False, real)
+
+    def typed(self, node: syntax.Expression, scope: Scope) -> Any:
+        return self._evaluate(node, scope, True, False)
+
+    def condition(self, node: syntax.Expression, scope: Scope) -> Expression:
+        return self.at(node.offset, expressions.scalar, self.typed(node, scope), "a condition")
+
+    def index(self, node: syntax.Expression, scope: Scope) -> Any:
+        """An int, or an expression of an integer type."""
+        if isinstance(node, syntax.Literal) and type(node.value) is int:
+            return node.value
+        value = self._evaluate(node, scope, self._is_typed, False)
+        return self.at(node.offset, expressions.integer, value)
+
+    def integer(self, node: syntax.Expression, scope: Scope) -> int:
+        if not isinstance(value := self.index(node, scope), int):
+            what = "a size, a slice or a label that depends on measurements"
+            raise self.source.refusal(node.offset, what, "only a single index can")
+        return value
+
+    def as_angle(self, value: Expression, offset: int) -> Any:
+        """A float, or a `Classical` one."""
+        if is_known(self.at(offset, expressions.scalar, value, "an angle")):
+            return self.at(offset, arithmetic.finite_angle, value_of(value))
+        return Classical(expressions.cast(value, FLOAT))
+
+    def angle(self, node: syntax.Expression, scope: Scope) -> Any:
+        return self.as_angle(self.plain(node, scope, real=True), node.offset)
+
+    def initial(self, node: syntax.Expression, kind: Type | None, scope: Scope, typed: bool) -> Any:
+        """The value for a variable of this type, before its cast."""
+        if isinstance(node, syntax.Listed) and kind is not None:
+            items = [self.initial(item, kind.item, scope, typed) for item in node.items]
+            return self.at(node.offset, expressions.array, items, kind)
+        is_real = kind is not None and kind.name in ("float", "angle", "complex")
+        return self._evaluate(node, scope, typed, is_real)
+
+    def type(self, node: syntax.Type, scope: Scope, offset: int) -> Type:
+        width = None if node.width is None else self.integer(node.width, scope)
+        most = limits.REGISTER_WIDTH if node.name in ("bit", "qubit") else limits.INTEGER_BITS
+        if width is not None and not 0 < width <= most:
+            raise self.source.error(
+                offset, f"a number cannot have {width} bits", f"use 1 to {most}"
+            )
+        if node.name == "bool" or (node.name in ("float", "complex") and width == 64):
+            width = None
+        shape = tuple(self.integer(extent, scope) for extent in node.shape)
+        rank = len(shape) if node.rank is None else self.integer(node.rank, scope)
+        size = math.prod(max(extent, 1) for extent in shape)
+        if min(shape, default=0) < 0 or size > limits.ARRAY_SIZE or not 0 <= rank <= 7:
+            hint = f"an array has up to 7 axes and {limits.ARRAY_SIZE:,} elements"
+            raise self.source.error(offset, "an array cannot have this shape", hint)
+        return Type(node.name, width, shape or (-1,) * rank)
+
+    def span(self, node: syntax.Range, scope: Scope, size: int | None = None) -> range:
+        """A range with both ends. Given a `size`, ends may be left out, or count from the back."""
+        start, step, stop = self.ends(node, scope, self.integer, size)
+        return range(start, stop + (1 if step > 0 else -1), step)
+
+    def ends(
+        self, node: syntax.Range, scope: Scope, read: Callable[..., Any], size: int | None = None
+    ) -> tuple[Any, Any, Any]:
+        step = 1 if node.step is None else read(node.step, scope)
+        if step == 0:
+            raise self.source.error(node.offset, "a range's step cannot be 0", "use 1 or -1")
+        ends = []
+        for end, default in zip((node.start, node.stop), (-1, 0) if size and step < 0 else (0, -1)):
+            if size is None and end is None:
+                raise self.source.error(
+                    node.offset, "this range lacks an end", "write [first:last]"
+                )
+            number = default if end is None else read(end, scope)
+            ends.append(number if size is None else self.position(number, size, node.offset))
+        return ends[0], step, ends[1]
+
+    def position(self, index: int, size: int, offset: int) -> int:
+        if index < 0 and self.version == 2:
+            message = f"index {max(index, -(1 << 63))} is outside a register of {size}"
+            raise self.source.error(offset, message, f"indices run from 0 to {size - 1}")
+        return self.at(offset, expressions.position, index, size)
+
+    def key(self, node: syntax.Selection, scope: Scope, size: int, what: str = "element") -> Key:
+        if isinstance(node, syntax.Range):
+            positions = tuple(self.span(node, scope, size))
+        elif isinstance(node, syntax.Listed):
+            positions = tuple(
+                self.position(self.integer(item, scope), size, item.offset) for item in node.items
+            )
+        elif isinstance(node, syntax.Axes):
+            raise self.source.error(node.offset, "only an array has several axes", "use {a, b}")
+        else:
+            number: Expression = self.index(node, scope)
+            return self.position(number, size, node.offset) if isinstance(number, int) else number
+        if not positions and (isinstance(node, syntax.Range) or what == "element"):
+            hint = "a slice is [first:last] or [first:step:last], with both ends included"
+            raise self.source.error(node.offset, f"this slice has no {what}s", hint)
+        return positions
+
+    def _indexed(self, base: Expression, node: syntax.Selection, scope: Scope) -> Expression:
+        parts = node.items if isinstance(node, syntax.Axes) else [node]
+        sizes = expressions.extents(type_of(base))
+        if len(parts) > len(sizes):
+            return self.at(node.offset, expressions.index, base, *[0] * len(parts))
+        keys = [self.key(part, scope, size) for part, size in zip(parts, sizes)]
+        return self.at(node.offset, expressions.index, base, *keys)
+
+    def require_defined(self, node: syntax.Expression, scope: Scope) -> None:
+        """Checks the names in an expression that may never be evaluated."""
+        for part in syntax.walk(node):
+            if isinstance(part, syntax.Reference):
+                self._lookup(part, scope)
+
+    def _lookup(self, node: syntax.Reference, scope: Scope) -> Any:
+        if node.name in scope:
+            return scope[node.name]
+        if node.name not in CONSTANTS:
+            hint = suggestion(node.name, [*scope, *CONSTANTS], "declare it before its first use")
+            raise self.source.error(node.offset, f"{node.name!r} is not defined", hint)
+        return CONSTANTS[node.name]
+
+    def _named(self, node: syntax.Reference, scope: Scope) -> Any:
+        found = self._lookup(node, scope)
+        if isinstance(found, Register) and found.kind == "bit":
+            return expressions.bits(found.members, found.single)
+        if isinstance(found, Register | Subroutine):
+            hint = "measure qubits, and call subroutines, to get one"
+            raise self.source.error(node.offset, f"{node.name!r} has no classical value", hint)
+        if isinstance(found, Location):
+            return found.target
+        return found.expression if isinstance(found, Classical) else found
+
+    def location(self, node: syntax.Reference, scope: Scope) -> Any:
+        """What a reference names, even where its value is known."""
+        result = self._named(node, scope)
+        for selection in node.indices:
+            result = self._indexed(result, selection, scope)
+        return result
+
+    def _current(self, leaf: Variable | Bits) -> Expression:
+        return self._effects.known.get(leaf, leaf) if isinstance(leaf, Variable) else leaf
+
+    def current(self, value: Expression) -> Expression:
+        """With the values of the variables that are known."""
+        result: Expression = expressions.substitute(value, self._current)
+        return result
+
+    def _variable(self, node: syntax.Reference, scope: Scope) -> Expression:
+        value = self.current(self._named(node, scope))
+        for selection in node.indices:
+            is_one = not isinstance(selection, syntax.Range | syntax.Listed | syntax.Axes)
+            if not (is_one and self._is_plain(value) and isinstance(value_of(value), int)):
+                value = self._indexed(value, selection, scope)
+            elif isinstance(key := self.index(selection, scope), int) and key >= 0:  # type: ignore[arg-type]
+                value = value_of(value) >> key & 1
+            else:
+                value = self.at(selection.offset, expressions.index, value, key)
+        return value
+
+    def _is_plain(self, value: Expression) -> bool:
+        if self._is_typed or not is_known(value):
+            return False
+        kind = type_of(value)
+        return kind.name not in ("bit", "complex") and not kind.shape
+
+    def _value(self, node: syntax.Expression, scope: Scope) -> Expression:
         if isinstance(node, syntax.Literal):
             return node.value
         if isinstance(node, syntax.Reference):
             return self._variable(node, scope)
         if isinstance(node, syntax.Chain):
-            value = self.number(node.first, scope)
-            for symbol, operand in node.rest:
-                value = self._binary(symbol, value, self.number(operand, scope))
-            return value
+            return self._chain(node, scope)
         if isinstance(node, syntax.Call):
-            return self._call(node, [self.number(arg, scope) for arg in node.args], scope)
-        value = self.number(node.operand, scope)
-        if node.operator == "~":
-            return ~self._whole(value, node.offset)
-        return -value if node.operator == "-" else not value if node.operator == "!" else value
+            return self._call(node, scope)
+        if isinstance(node, syntax.Measured):
+            return self._effects.measured(node, scope)
+        if isinstance(node, syntax.Listed):
+            hint = "it can be an array's value, a set of indices or a loop's values"
+            raise self.source.error(node.offset, "a list cannot stand here", hint)
+        value = self._value(node.operand, scope)
+        if node.operator == "+":
+            return value
+        if self._is_plain(value):
+            value = self.at(node.offset, _PLAIN_UNARY[node.operator], value_of(value))
+            return value
+        return self.at(
+            node.offset, operate, "neg" if node.operator == "-" else node.operator, value
+        )
 
-    def integer(self, node: syntax.Expression, scope: Scope) -> int:
-        return self._whole(self.number(node, scope), node.offset)
-
-    def real(self, node: syntax.Expression, scope: Scope) -> float:
-        self._wants_float = True
-        try:
-            return as_float(self.number(node, scope))
-        finally:
-            self._wants_float = False
-
-    def initial(self, node: syntax.Expression, kind: syntax.Type | None, scope: Scope) -> Number:
-        """The value for a variable of this type, before its cast."""
-        is_real = kind is not None and kind.name in ("float", "angle")
-        return self.real(node, scope) if is_real else self.number(node, scope)
-
-    def angle(self, node: syntax.Expression, scope: Scope) -> float:
-        value = self.real(node, scope)
-        if not math.isfinite(value):
-            hint = "look for a division by zero, an overflow, or a function outside its domain"
-            raise self.source.error(node.offset, f"this angle is {value}, not finite", hint)
+    def _chain(self, node: syntax.Chain, scope: Scope) -> Expression:
+        value, unknown = self._value(node.first, scope), 0
+        for symbol, operand in node.rest:
+            is_logical = symbol.text in ("&&", "||")
+            if is_logical and is_known(value) and bool(value_of(value)) == (symbol.text == "||"):
+                self.require_defined(operand, scope)
+                value = symbol.text == "||"
+            elif is_logical and not is_known(value) and has_effects(operand, scope):
+                value = self._effects.guarded(symbol, value, operand, scope)
+            else:
+                value = self.binary(symbol, value, self._value(operand, scope))
+            if (unknown := unknown + (not is_known(value))) > limits.TERMS:
+                message = f"this has over {limits.TERMS} terms that depend on measurements"
+                raise self.source.error(symbol.offset, message, "gather some in a variable")
         return value
 
-    def _whole(self, value: Number, offset: int) -> int:
-        if isinstance(value, float) and not value.is_integer():
-            raise self.source.error(offset, f"expected a whole number, got {value}", "use an int")
-        return int(value)
+    def binary(self, symbol: Token, a: Any, b: Any, typed: bool = False) -> Any:
+        op = symbol.text
+        if op == "/" and self._wants_float:
+            self._warn_of_division(symbol.offset, value_of(a), value_of(b))
+        on_bits = op in ("++", "rotl", "rotr") or (
+            op in BIT_OPERATORS and "angle" in (type_of(a).name, type_of(b).name)
+        )
+        if not (typed or on_bits) and self._is_plain(a) and self._is_plain(b):
+            return self.at(symbol.offset, arithmetic.binary, op, value_of(a), value_of(b))
+        return self.at(symbol.offset, operate, op, a, b)
 
-    def require_defined(self, node: syntax.Expression, scope: Scope) -> None:
-        """Checks the names in an expression that may never be evaluated."""
-        if isinstance(node, syntax.Reference) and not (
-            node.name in scope or node.name in CONSTANTS
-        ):
-            hint = suggestion(node.name, [*scope, *CONSTANTS], "declare it before its first use")
-            raise self.source.error(node.offset, f"{node.name!r} is not defined", hint)
-        inner = node.args if isinstance(node, syntax.Call) else []
-        if isinstance(node, syntax.Unary):
-            inner = [node.operand]
-        elif isinstance(node, syntax.Chain):
-            inner = [node.first, *(operand for _, operand in node.rest)]
-        for operand in inner:
-            self.require_defined(operand, scope)
-
-    def _variable(self, node: syntax.Reference, scope: Scope) -> Number:
-        self.require_defined(node, scope)
-        value: object = scope.get(node.name, CONSTANTS.get(node.name))
-        if not isinstance(value, int | float):
-            hint = "angles and indices can use only constants, parameters and loop variables"
-            raise self.source.error(node.offset, f"{node.name!r} has no constant value", hint)
-        for index in node.indices:
-            if isinstance(index, syntax.Range | syntax.Listed):
-                raise self.source.refusal(index.offset, "a slice of a number", "take single bits")
-            value = self._binary(Token("", ">>", node.offset), value, self.integer(index, scope))
-            value = int(value) & 1
-        return value
-
-    def _binary(self, symbol: Token, a: Number, b: Number) -> Number:
-        text = symbol.text
-        if text in _BIT_OPERATORS and (isinstance(a, float) or isinstance(b, float)):
-            hint = "in OpenQASM 3, a power is written **" if text == "^" else "use an int"
-            raise self.source.error(symbol.offset, f"{text} needs two integers", hint)
-        if isinstance(a, float) or isinstance(b, float) or (text == "**" and b < 0):
-            return self._float_binary(text, as_float(a), as_float(b))
-        grows = {"**": (abs(a).bit_length() - 1) * b, "<<": b}.get(text, 0)
-        if text in ("<<", ">>") and b < 0:
-            raise self.source.error(symbol.offset, f"cannot shift by {b}", "shift by 0 or more")
-        if grows <= limits.INTEGER_BITS:
-            result = self._integer_binary(symbol, a, b)
-            if result.bit_length() <= limits.INTEGER_BITS:
-                return result
-        message = f"this integer has over {limits.INTEGER_BITS} bits"
-        raise self.source.error(symbol.offset, message, "use floats")
-
-    def _float_binary(self, text: str, a: float, b: float) -> Number:
-        if text == "/":
-            return a / b if b else _function("div", a, b)
-        if text == "%":
-            # The remainder is exact, so any correct fmod gives the same bits.
-            return math.fmod(a, b) if b and math.isfinite(a) else math.nan
-        result: Number = _function("pow", a, b) if text == "**" else _OPERATORS[text](a, b)
-        return result
-
-    def _integer_binary(self, symbol: Token, a: int, b: int) -> int:
-        if symbol.text not in ("/", "%"):
-            return int(_INTEGER_OPERATORS[symbol.text](a, b))
-        if b == 0:
-            raise self.source.error(symbol.offset, "division by zero", "check the divisor")
-        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        if symbol.text == "/" and a % b and self._wants_float:
-            self._warn_of_division(symbol.offset, a, b, quotient)
-        return a - quotient * b if symbol.text == "%" else quotient
-
-    def _warn_of_division(self, offset: int, a: int, b: int, quotient: int) -> None:
-        if offset not in self._warned:
+    def _warn_of_division(self, offset: int, a: Any, b: Any) -> None:
+        if isinstance(a, int) and isinstance(b, int) and b and a % b and offset not in self._warned:
             self._warned.add(offset)
+            quotient = arithmetic.binary("/", a, b)
             message = f"{a}/{b} is {quotient}, because OpenQASM 3 divides integers as integers"
             text = str(self.source.error(offset, message, f"write {a}.0/{b} for the fraction"))
             warnings.warn(text, QasmWarning, stacklevel=1)
 
-    def cast(self, value: Number, kind: syntax.Type, scope: Scope, offset: int) -> Number:
-        width = None if kind.width is None else self.integer(kind.width, scope)
-        if width is not None and not 0 < width <= limits.INTEGER_BITS:
-            hint = f"use 1 to {limits.INTEGER_BITS}"
-            raise self.source.error(offset, f"a number cannot have {width} bits", hint)
-        if kind.name == "bool":
-            return bool(value)
-        if kind.name == "float":
-            with np.errstate(over="ignore"):
-                narrow = {16: "f2", 32: "f4"}.get(width or 64, "f8")
-                return float(np.array(as_float(value), narrow))
-        if isinstance(value, float) and not math.isfinite(value):
-            raise self.source.error(offset, f"{value} is not finite", f"an {kind.name} must be")
-        if kind.name == "angle":
-            angle = as_float(value) % math.tau
-            if width is None or width > 52:
-                return angle
-            return round(angle / math.tau * (1 << width)) % (1 << width) / (1 << width) * math.tau
-        width = width or 64
-        lowest = -(1 << width - 1) if kind.name == "int" else 0
-        return (int(value) - lowest) % (1 << width) + lowest
+    def _size(self, node: syntax.Call, args: Sequence[Expression]) -> int:
+        shape = type_of(args[0]).shape
+        axis = value_of(args[1]) if args[1:] else 0
+        if not (isinstance(axis, int) and 0 <= axis < len(shape)):
+            message = f"{type_of(args[0])} has no such axis"
+            raise self.source.error(node.offset, message, "give an array and a constant axis")
+        return shape[axis]
 
-    def _call(self, node: syntax.Call, args: Sequence[Number], scope: Scope) -> Number:
+    def _call(self, node: syntax.Call, scope: Scope) -> Expression:
         name = node.function
-        binary = {"mod": "%", "pow": "**"}
-        if isinstance(name, str) and name not in (*_FUNCTIONS, *binary, "popcount"):
-            hint = suggestion(name, _FUNCTIONS, f"the functions are {', '.join(_FUNCTIONS)}")
+        if isinstance(name, str) and isinstance(scope.get(name), Subroutine):
+            if (result := self._effects.call(node, scope)) is None:
+                hint = "declare its result, as in `def f() -> bit`"
+                raise self.source.error(node.offset, f"{name} returns nothing", hint)
+            return result
+        args = [self._value(arg, scope) for arg in node.args]
+        if name == "sizeof" and len(args) in (1, 2):
+            return self._size(node, args)
+        if isinstance(name, str) and name not in (*_UNARY, *_BINARY, "sizeof"):
+            hint = suggestion(name, [*_UNARY, *scope], f"the functions are {', '.join(FUNCTIONS)}")
             raise self.source.error(node.offset, f"there is no function {name!r}", hint)
-        wanted = 2 if isinstance(name, str) and name in binary else 1
+        wanted = 2 if isinstance(name, str) and name in _BINARY else 1
         if len(args) != wanted:
             raise self.source.error(node.offset, f"got {len(args)} arguments", f"give it {wanted}")
         if isinstance(name, syntax.Type):
-            return self.cast(args[0], name, scope, node.offset)
-        if name in binary:
-            return self._binary(Token("", binary[name], node.offset), *args)
-        if name == "popcount":
-            if args[0] < 0:
-                hint = "cast it to a uint of the width you mean"
-                raise self.source.error(node.offset, "popcount of a negative number", hint)
-            return self._whole(args[0], node.offset).bit_count()
-        return _function(_FUNCTIONS[name], args[0])
+            kind = self.type(name, scope, node.offset)
+            return self.at(node.offset, expressions.cast, args[0], kind)
+        if name in _BINARY:
+            joined: Expression = self.binary(Token("", _BINARY[name], node.offset), *args)
+            return joined
+        return self.at(node.offset, operate, _SYNONYMS.get(name, name), args[0])

@@ -1,21 +1,26 @@
-"""Writes a circuit as OpenQASM 3, one statement for each of its gates."""
+"""Writes a circuit as OpenQASM 3, one statement for each of its gates and events."""
 
 import cmath
 import math
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.library import STANDARD
 from samebits.frontend.circuit.rows import Row
-from samebits.frontend.circuit.storage import Event
+from samebits.frontend.circuit.storage import Event, qubits_of, target_of
+from samebits.frontend.classical.expressions import is_known
 from samebits.frontend.graph import caller
-from samebits.frontend.qasm.parser import MATRIX_ANNOTATION
+from samebits.frontend.qasm.expression_writer import ExpressionWriter
+from samebits.frontend.qasm.parser import KEPT_ANNOTATION, MATRIX_ANNOTATION
 from samebits.frontend.qasm.values import CONSTANTS
 from samebits.ir.errors import TraceError
-from samebits.ir.gates import KINDS
+from samebits.ir.gates import CODES, KINDS
 
+_HEADS = {"if": "if", "elif": "} else if", "while": "while"}
 _SPELLINGS = {"u": "U", "sxdg": "inv @ sx"}
 # Other tools ignore the annotation, so a unitary matrix is also given to them as this gate.
 # Qiskit's importer binds a gate's parameters in alphabetical order, so they are named in it.
@@ -44,17 +49,16 @@ def _matrix_call(words: tuple[float, ...]) -> str:
     return f"matrix({', '.join(map(repr, angles))})"
 
 
-def _gate(gate: Row) -> str:
-    name = KINDS[gate.kind].name
-    controls = [q for q in range(gate.controls.bit_length()) if gate.controls >> q & 1]
-    operands = ", ".join(f"q[{qubit}]" for qubit in (*controls, gate.target))
+def _gate(kind: int, qubits: Sequence[Any], angles: Sequence[Any], text: ExpressionWriter) -> str:
+    name, controls = KINDS[kind].name, qubits[:-1]
+    operands = ", ".join(map(text.qubit, qubits))
     modifier = f"ctrl({len(controls)}) @ " if controls else ""
     if name == "matrix":
-        words = " ".join(map(repr, gate.params))
-        return f"{MATRIX_ANNOTATION} {words}\n{modifier}{_matrix_call(gate.params)} {operands};"
-    if not all(map(math.isfinite, gate.params)):
-        raise TraceError(f"OpenQASM cannot hold the angles {gate.params}", where=caller())
-    params = f"({', '.join(map(repr, gate.params))})" if gate.params else ""
+        words = " ".join(map(repr, angles))
+        return f"{MATRIX_ANNOTATION} {words}\n{modifier}{_matrix_call(tuple(angles))} {operands};"
+    if not all(math.isfinite(angle) for angle in angles if isinstance(angle, float)):
+        raise TraceError(f"OpenQASM cannot hold the angles {angles}", where=caller())
+    params = f"({', '.join(map(text.of, angles))})" if angles else ""
     if name == "gphase":
         return f"gphase{params};"
     short = "c" * len(controls) + name
@@ -63,25 +67,60 @@ def _gate(gate: Row) -> str:
     return f"{modifier}{_SPELLINGS.get(name, name)}{params} {operands};"
 
 
+def _simple(item: Row | Event, text: ExpressionWriter) -> str:
+    if isinstance(item, Row):
+        return _gate(item.kind, qubits_of(item), item.params, text)
+    if item.name == "gate":
+        kind, qubits, angles = item.operands
+        return _gate(kind, qubits, angles, text)
+    if item.name == "reset":
+        return f"reset {text.qubit(item.qubit)};"
+    if item.name == "measurement":
+        target = "" if item.bit is None else f"{text.of(target_of(item))} = "
+        return f"{target}measure {text.qubit(item.qubit)};"
+    return f"{' = '.join(map(text.of, item.operands)) or item.name};"
+
+
+def _statements(circuit: Circuit, text: ExpressionWriter) -> list[str]:
+    lines: list[str] = []
+    # Where each block that is still open began.
+    starts: list[int] = []
+    for item, _ in circuit.storage.in_order():
+        name = item.name if isinstance(item, Event) else ""
+        if name in ("if", "while"):
+            starts.append(len(lines))
+        indent = "  " * (len(starts) - (name in (*_HEADS, "else", "close")))
+        if isinstance(item, Event) and name in _HEADS:
+            lines.append(f"{indent}{_HEADS[name]} ({text.of(*item.operands)}) {{")
+            if is_known(*item.operands) and KEPT_ANNOTATION not in lines[starts[-1]]:
+                lines[starts[-1]] = f"{indent}{KEPT_ANNOTATION}\n{lines[starts[-1]]}"
+        elif name == "close":
+            starts.pop()
+            lines.append(indent + "}")
+        else:
+            lines.append(indent + ("} else {" if name == "else" else _simple(item, text)))
+    return lines
+
+
 def write(circuit: Circuit) -> str:
     circuit.constant_params()
-    declarations, bits, taken = [f"qubit[{circuit.num_qubits}] q;"], [], set(_RESERVED)
-    for name, width in circuit.registers.items():
+    taken = set(_RESERVED)
+
+    def unused(name: str) -> str:
         name = name if re.fullmatch(r"[^\W\d]\w*", name) else "c"
         while name in taken:
             name += "_"
         taken.add(name)
-        declarations.append(f"bit[{width}] {name};")
-        bits += [f"{name}[{k}] = " for k in range(width)]
+        return name
 
-    lines = []
-    for item, _ in circuit.storage.in_order():
-        if not isinstance(item, Event):
-            lines.append(_gate(item))
-        elif item.name == "reset":
-            lines.append(f"reset q[{item.qubit}];")
-        else:
-            lines.append(f"{'' if item.bit is None else bits[item.bit]}measure q[{item.qubit}];")
-    definitions = [_UNITARY] if any(line.startswith("@") for line in lines) else []
-    head = ["OPENQASM 3.0;", 'include "stdgates.inc";']
-    return "\n".join([*head, *definitions, *declarations, *lines, ""])
+    registers = {unused(name): width for name, width in circuit.registers.items()}
+    text = ExpressionWriter(circuit.num_qubits, registers, unused)
+    lines = _statements(circuit, text)
+    has_matrix = CODES["matrix"] in circuit.storage.kinds or any(
+        event.name == "gate" and event.operands[0] == CODES["matrix"]
+        for event in circuit.storage.events
+    )
+    head = ["OPENQASM 3.0;", 'include "stdgates.inc";', *[_UNITARY] * has_matrix]
+    head.append(f"qubit[{circuit.num_qubits}] q;")
+    head += [f"bit[{width}] {name};" for name, width in registers.items()]
+    return "\n".join([*head, *text.declarations, *lines, ""])

@@ -41,8 +41,8 @@ def bar_chart(rows: list[tuple[str, float, str]]) -> Iterator[str]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """A callback that takes the gates done and their total. Short work never shows the bar."""
+def progress_bar(unit: str = "gates") -> Iterator[Callable[[int, int], None] | None]:
+    """A callback that takes the work done and its total. Short work never shows the bar."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -51,7 +51,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     from rich.progress import Progress
 
     bar, started = Progress(console=Console(stderr=True), transient=True), time.monotonic()
-    task = bar.add_task("gates")
+    task = bar.add_task(unit)
 
     def advance(done: int, total: int) -> None:
         bar.update(task, completed=done, total=total)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -18,13 +18,32 @@ from samebits.ir.errors import Error
 CircuitFile = Annotated[str, typer.Argument(help="An OpenQASM file, or - for standard input.")]
 Format = Annotated[str, typer.Option("--format", help="q30, c64 or c128.")]
 Optimize = Annotated[int, typer.Option(help="The recipe that rewrites the circuit; 0 is none.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=VALUE", help="The value of an `input`. Repeat it."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def read_circuit(file: str) -> Circuit:
+def _named_values(inputs: Sequence[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for item in inputs:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals and value):
+            raise Error(f"--input takes NAME=VALUE, got {item!r}", hint="as in --input theta=pi/2")
+        if name in values:
+            raise Error(f"--input gives {name!r} twice")
+        values[name] = value
+    return values
+
+
+def read_circuit(file: str, inputs: Sequence[str] | None = None) -> Circuit:
     from samebits.frontend.qasm.reader import read_file, read_text
 
-    return read_text(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_file(file)
+    values = _named_values(inputs or ())
+    if file == "-":
+        return read_text(sys.stdin.buffer.read(), "<stdin>", inputs=values)
+    return read_file(file, values)
 
 
 @contextmanager

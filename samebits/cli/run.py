@@ -8,24 +8,27 @@ from typing import Annotated, Any
 import typer
 
 from samebits.cli import display, files
-from samebits.frontend.circuit.simulate import count_outcomes, simulate
+from samebits.frontend.circuit import report as reports
+from samebits.frontend.circuit.simulate import MAX_TRIPS
 from samebits.frontend.circuit.state import State
-from samebits.runtime.evidence import SPOT, checking
-from samebits.runtime.progress import watching
+from samebits.ir.errors import Error
+from samebits.runtime.evidence import SPOT
 
 
-def _show(report: dict[str, Any], state: State) -> None:
+def _show(report: dict[str, Any], state: State | None) -> None:
     emulated = " (emulated)" if report["provenance"] == "emulated" else ""
     print(
         f"{report['qubits']} qubits, {report['gates']} gates, {report['format']} "
         f"on {report['device']}{emulated}, {report['seconds']:.3g} s"
     )
-    print(f"digest {report['digest']}")
+    print(f"digest {report['digest'] or 'none, as the circuit is dynamic'}")
+    print(reports.evidence_in(report))
     if "counts" in report:
         counts = sorted(report["counts"].items(), key=lambda item: -item[1])
         print(f"{report['shots']} shots with seed {report['seed']}, {len(counts)} outcomes")
         rows = [(key, count, str(count)) for key, count in counts[: display.ROWS]]
     else:
+        assert state is not None
         print("likeliest basis states")
         rows = [(key, chance, f"{chance:.6g}") for key, chance in display.likeliest(state)]
     print("\n".join(display.bar_chart(rows)))
@@ -40,28 +43,31 @@ def run(
     seed: Annotated[int, typer.Option(min=0, max=2**64 - 1, help="The shots' seed.")] = 0,
     check: Annotated[str, typer.Option(help="probe, spot or full.")] = SPOT,
     save: Annotated[Path | None, typer.Option(help="Write the state's words as .npy.")] = None,
+    inputs: files.Inputs = None,
+    max_trips: Annotated[int, typer.Option(min=0, help="Of a loop, in one shot.")] = MAX_TRIPS,
     as_json: files.Json = False,
 ) -> None:
     """Simulate a circuit, and print its digest and its likeliest outcomes."""
-    circuit = files.read_circuit(file)
+    circuit = files.read_circuit(file, inputs)
+    is_dynamic = circuit.is_dynamic
+    if save and is_dynamic:
+        hint = "in Python, simulate(circuit, seed=, shot=) gives the last state of one shot"
+        raise Error("a dynamic circuit has no single state to save", hint=hint)
     with files.replacing(save) if save else nullcontext() as saved:
-        with display.progress_bar() as advance, watching(advance) as watcher:
-            state = simulate(circuit, format, device, optimize=optimize, check=check)
-        if saved:
+        with display.progress_bar("shots" if is_dynamic else "gates") as advance:
+            report, state = reports.run(
+                circuit,
+                format=format,
+                device=device,
+                optimize=optimize,
+                shots=shots,
+                seed=seed,
+                check=check,
+                max_trips=max_trips,
+                advance=advance,
+            )
+        if saved and state is not None:
             files.write_array(saved, state.words)
-    assert state.evidence is not None
-    report: dict[str, Any] = {
-        "qubits": circuit.num_qubits,
-        "gates": len(circuit),
-        "format": format,
-        **state.evidence.to_json(),
-        "digest": state.digest(),
-        "seconds": watcher.running,
-    }
-    if shots is not None:
-        with checking(check):
-            counts = count_outcomes(circuit, state, shots, seed)
-        report |= {"shots": shots, "seed": seed, "counts": counts}
     if as_json:
         print(json.dumps(report))
     else:

@@ -6,4 +6,5 @@ from samebits.frontend.circuit.qiskit_extra import require_qiskit as _require_qi
 
 _require_qiskit()
 
+from samebits.qiskit.sampler import Sampler
 from samebits.qiskit.seeds import entry_seed

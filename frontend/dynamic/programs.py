@@ -1,0 +1,65 @@
+"""
+The device's part of a dynamic circuit, in ordinary ops.
+
+Qubits, outcomes, factors and angles are data, so a circuit needs one program for each distinct
+stretch of gates, and a few more.
+"""
+
+import numpy as np
+
+from samebits.frontend.array import Array
+from samebits.frontend.compile import compile
+from samebits.frontend.graph import record
+from samebits.frontend.numpy import elementwise
+from samebits.ir import ops
+from samebits.ir.table import GateTable
+from samebits.ir.types import F64, I32, I64, Shape
+
+
+def _positions(shape: Shape) -> Array:
+    return Array(record(ops.IOTA, shape=shape, dtype=I32 if np.prod(shape) < 1 << 31 else I64))
+
+
+def _sum(weights: Array) -> Array:
+    return Array(record(ops.REDUCE, weights.node, fn="add_saturating", axis=0))
+
+
+def apply(words: Array, matrices: Array, table: bytes) -> Array:
+    return Array(record(ops.APPLY, words.node, matrices.node, gates=GateTable.from_bytes(table)))
+
+
+def weights(words: Array) -> Array:
+    return elementwise.apply("weight", words[:, 0], words[:, 1])
+
+
+def halves(words: Array, mask: Array) -> tuple[Array, Array]:
+    """The weights where the qubit of the mask is 0, and where it is 1. They saturate."""
+    index = _positions((len(words),))
+    is_one = index & mask.astype(index.dtype) != 0
+    zero = np.uint64(0)
+    return (
+        _sum(elementwise.where(is_one, zero, weights(words))),
+        _sum(elementwise.where(is_one, weights(words), zero)),
+    )
+
+
+def collapse(words: Array, mask: Array, kept: Array, factor: Array) -> Array:
+    """Scales the amplitudes whose index has `kept` under the mask, and zeroes the others."""
+    index = _positions(words.shape) >> 1
+    scaled = words.astype(F64) * factor
+    if words.dtype == I32:
+        scaled = elementwise.apply("rint", scaled)
+    is_kept = index & mask.astype(index.dtype) == kept.astype(index.dtype)
+    # Adding zero turns -0.0 into 0.0.
+    return elementwise.where(is_kept, scaled.astype(words.dtype) + 0, 0)
+
+
+def sample(words: Array, stream: Array, count: int) -> Array:
+    return Array(record(ops.SAMPLE, words.node, stream.node, shape=(count,)))
+
+
+APPLY = compile(apply, static="table", donate="words")
+WEIGHTS = compile(weights)
+HALVES = compile(halves)
+COLLAPSE = compile(collapse, donate="words")
+SAMPLE = compile(sample, static="count")

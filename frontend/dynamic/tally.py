@@ -1,0 +1,56 @@
+"""Sums up the evidence of the many programs that one run is made of."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from samebits.runtime.evidence import LEVELS, Evidence
+
+_HOST_WORK = "the classical program, and the draws and scale factors of measurements"
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._runs: Counter[str] = Counter()
+        self._distinct: dict[Hashable, Evidence] = {}
+        self._compared_runs = self._whole_runs = self._fresh_words = 0
+        self._cited_words: dict[Hashable, int] = {}
+
+    def add(self, program: Hashable, evidence: Evidence | None) -> None:
+        if evidence is None:
+            return
+        coverage, key = evidence.coverage, (program, evidence.device)
+        self._runs[evidence.device] += 1
+        self._distinct[key, evidence.check] = evidence
+        if coverage.get("cited"):
+            self._cited_words.setdefault(key, coverage.get("words", 0))
+        elif "words" in coverage:
+            self._cited_words[key] = 0
+            self._fresh_words += coverage["words"]
+            self._compared_runs += 1
+            self._whole_runs += coverage["method"] == "whole"
+
+    def total(self) -> Evidence:
+        """
+        Names the device that ran most, and the weakest level of checking.
+
+        A program that was checked once and run often counts its words once.
+        """
+        every = list(self._distinct.values())
+        ((device, _),) = self._runs.most_common(1)
+        main = next(evidence for evidence in every if evidence.device == device)
+        words = self._fresh_words + sum(self._cited_words.values())
+        coverage = {"method": main.coverage.get("method", "none")}
+        if words:
+            is_whole = self._whole_runs == self._runs.total()
+            coverage = {"method": "whole" if is_whole else "sampled", "words": words}
+            coverage["cited"] = not self._fresh_words
+        coverage |= {"runs": dict(self._runs), "compared_runs": self._compared_runs}
+        coverage |= {"probe": main.coverage["probe"]} if "probe" in main.coverage else {}
+        return Evidence(
+            device,
+            next((e.provenance for e in every if e.provenance != "silicon"), "silicon"),
+            min((evidence.check for evidence in every), key=LEVELS.index),
+            coverage,
+            tuple(dict(item for e in every for item in e.passed_over).items()),
+            (*dict.fromkeys(work for e in every for work in e.host_work), _HOST_WORK),
+        )

@@ -1,0 +1,396 @@
+"""
+Reads branches, loops and subroutines.
+
+What is known is decided here: branches are chosen, loops unrolled and subroutines inlined. A loop
+that turns out to depend on measurements is taken back, and read again as a loop for the shots.
+"""
+
+from abc import abstractmethod
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from samebits.frontend.circuit.blocks import any_of
+from samebits.frontend.classical import expressions
+from samebits.frontend.classical.expressions import (
+    Expression,
+    Variable,
+    is_known,
+    operate,
+    root_of,
+    type_of,
+    value_of,
+)
+from samebits.frontend.classical.types import BOOL, FLOAT, INT, Type, zero
+from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm.program import Frame
+from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
+from samebits.frontend.qasm.values import has_effects
+from samebits.frontend.qasm.variables import Variables, written_names
+
+Result = TypeVar("Result")
+# It counts past the end of any range of 64-bit integers.
+COUNTER = Type("int", 128)
+
+
+class End(Exception):
+    """Every shot has reached an `end`."""
+
+
+class _Jump(Exception):
+    """A break, continue or return that does not depend on measurements."""
+
+    def __init__(self, name: str, value: Expression | None = None):
+        self.name = name
+        self.value = value
+
+
+class _Undecided(Exception):
+    """This frame depends on measurements."""
+
+    def __init__(self, frame: Frame):
+        self.frame = frame
+
+
+class Flow(Variables):
+    @abstractmethod
+    def run(self, node: syntax.Statement, scope: Scope) -> None: ...
+
+    @abstractmethod
+    def qubits(self, node: syntax.Reference, scope: Scope) -> Register: ...
+
+    def control(self, node: syntax.Statement, scope: Scope) -> None:
+        if isinstance(node, syntax.If):
+            self._branches(node, node.arms, scope)
+        elif isinstance(node, syntax.Switch):
+            self._switch(node, scope)
+        elif isinstance(node, syntax.While):
+            self._while(node, scope)
+        elif isinstance(node, syntax.For):
+            self._for(node, scope)
+        else:
+            assert isinstance(node, syntax.Jump)
+            self._jump(node, scope)
+
+    def _branches(
+        self, node: syntax.If | syntax.Switch, arms: Iterable[tuple[Any, Any]], scope: Scope
+    ) -> None:
+        """A test is syntax, a function that gives the condition, or None."""
+        is_kept, in_chain = isinstance(node, syntax.If) and node.is_kept, False
+        with ExitStack() as blocks:
+            for test, body in arms:
+                if in_chain and (test is None or has_effects(test, scope)):
+                    self.emit("else", body.offset)
+                    in_chain = False
+                if test is None or callable(test):
+                    condition = test is None or test()
+                else:
+                    condition = self.values.condition(test, scope)
+                if test is None or (is_known(condition) and not is_kept):
+                    if value_of(condition):
+                        if in_chain:
+                            self.emit("else", body.offset)
+                        self.run(body, scope)
+                        return
+                    continue
+                if in_chain:
+                    self.emit("elif", body.offset, condition)
+                else:
+                    for variable in self.written(node, scope):
+                        self.leave_to_shots(variable, node.offset)
+                    blocks.enter_context(self.opened("if", node.offset, condition))
+                    in_chain = True
+                self.run(body, scope)
+
+    def _switch(self, node: syntax.Switch, scope: Scope) -> None:
+        subject = self.values.typed(node.subject, scope)
+        subject = self.values.at(node.subject.offset, expressions.integer, subject)
+        arms, seen = [], set()
+        for labels, body in node.cases:
+            numbers = [self.values.integer(label, scope) for label in labels]
+            for label, number in zip(labels, numbers):
+                if number in seen:
+                    message = f"the label {number} appears twice"
+                    raise self.source.error(label.offset, message, "remove one")
+                seen.add(number)
+            arms.append((partial(any_of, subject, numbers) if labels else None, body))
+        self._branches(node, arms, scope)
+
+    @contextmanager
+    def _entered(self, frame: Frame) -> Iterator[Frame]:
+        self.program.frames.append(frame)
+        try:
+            yield frame
+        finally:
+            self.program.frames.pop()
+
+    def _either(
+        self,
+        frame: Frame,
+        written: Sequence[Expression],
+        offset: int,
+        decided: Callable[[Frame], Result] | None,
+        kept: Callable[[], Result],
+    ) -> Result:
+        """Reads it as decided, and failing that takes it all back and keeps it for the shots."""
+        mark = self.storage.mark()
+        before = {v: self.known[v] for v in written if isinstance(v, Variable) and v in self.known}
+        try:
+            if decided is not None:
+                with self._entered(frame):
+                    return decided(frame)
+        except _Undecided as undecided:
+            if undecided.frame is not frame:
+                raise
+        self.storage.cut(mark)
+        self.known.update(before)
+        for variable in written:
+            self.leave_to_shots(variable, offset)
+        return kept()
+
+    def _trip(self, body: syntax.Statement, scope: Scope) -> bool:
+        """Whether the loop goes on."""
+        try:
+            self.run(body, scope)
+        except _Jump as jump:
+            if jump.name == "return":
+                raise
+            return jump.name == "continue"
+        return True
+
+    @contextmanager
+    def _kept_loop(self, offset: int, condition: Expression) -> Iterator[None]:
+        with self.opened("while", offset, condition):
+            with self._entered(Frame("while", self.program.depth, is_kept=True)) as frame:
+                yield
+        if frame.has_return:
+            called = next(each for each in self.program.frames[::-1] if each.kind == "def")
+            assert called.returned is not None
+            with self.opened("if", offset, called.returned):
+                self.emit("break", offset)
+
+    def _while(self, node: syntax.While, scope: Scope) -> None:
+        def unrolled(frame: Frame) -> None:
+            for trip in range(limits.TRIPS + 1):
+                self.program.budget.spend(1, self.values, node.offset)
+                if not is_known(condition := self.values.condition(node.condition, scope)):
+                    raise _Undecided(frame)
+                if not value_of(condition):
+                    return
+                if trip < limits.TRIPS and not self._trip(node.body, scope):
+                    return
+            message = f"this loop has not ended after {limits.TRIPS:,} trips"
+            raise self.source.error(node.offset, message, "check its condition, or use `for`")
+
+        def kept() -> None:
+            is_inside = has_effects(node.condition, scope)
+            head = is_inside or self.values.condition(node.condition, scope)
+            with self._kept_loop(node.offset, head):
+                if is_inside:
+                    is_over = operate("!", self.values.condition(node.condition, scope))
+                    with self.opened("if", node.offset, is_over):
+                        self.emit("break", node.offset)
+                self.run(node.body, scope)
+
+        frame, written = Frame("while", self.program.depth), self.written(node, scope)
+        self._either(frame, written, node.offset, None if node.is_kept else unrolled, kept)
+
+    def _items(self, node: syntax.For, kind: Type | None, scope: Scope) -> list[Expression]:
+        assert not isinstance(node.values, syntax.Range)
+        if isinstance(node.values, syntax.Listed):
+            items = [self.values.initial(item, kind, scope, False) for item in node.values.items]
+            return [self.held(item, node.offset) for item in items]
+        whole = self.held(self.values.typed(node.values, scope), node.offset)
+        source = type_of(whole)
+        if len(source.shape) != 1 and not (source.name == "bit" and source.width):
+            message = "a loop runs over a range or a set, or over bits or an array of one axis"
+            raise self.source.error(node.values.offset, message, "write [first:last] or {a, b}")
+        return [expressions.index(whole, k) for k in range(expressions.extents(source)[0])]
+
+    def _for(self, node: syntax.For, scope: Scope) -> None:
+        offset, values = node.offset, self.values
+        kind = values.type(node.type, scope, offset) if node.type else None
+        items: Sequence[Expression] | None
+        if isinstance(node.values, syntax.Range):
+            ends = values.ends(node.values, scope, values.index)
+            start, step, stop = ends = tuple(self.held(end, offset) for end in ends)  # type: Any
+            is_fixed = all(map(is_known, ends))
+            items = range(start, stop + (1 if step > 0 else -1), step) if is_fixed else None
+        else:
+            items = self._items(node, kind, scope)
+            start, step, stop = 0, 1, len(items) - 1
+        is_written = node.variable in written_names(node.body, scope)
+
+        def inner(item: Expression, is_variable: bool) -> Scope:
+            if is_variable:
+                return ChainMap(
+                    {node.variable: self.variable(kind or type_of(item), item, offset)}, scope
+                )
+            item = values.at(offset, expressions.cast, item, kind) if kind else item
+            return ChainMap({node.variable: item}, scope)
+
+        def unrolled(_: Frame) -> None:
+            assert items is not None
+            self.program.budget.spend(len(items[: limits.GATES + 1]), values, offset)
+            for item in items:
+                if not self._trip(node.body, inner(item, is_written)):
+                    break
+
+        def kept() -> None:
+            item: Expression
+            item = counter = Variable(COUNTER)
+            if isinstance(items, list):
+                element = kind or (FLOAT if FLOAT in map(type_of, items) else INT)
+                element = BOOL if element.name == "bit" and not element.width else element
+                table = values.at(
+                    offset, expressions.array, items, element._replace(shape=(len(items),))
+                )
+                item = expressions.index(self.held(table, offset), counter)
+            self.emit("assign", offset, counter, expressions.stored(start, COUNTER))
+            if is_known(step):
+                goes_on = operate("<=" if step > 0 else ">=", counter, stop)
+            else:
+                goes_on = operate(">=", operate("*", operate("-", stop, counter), step), 0)
+            with self._kept_loop(offset, goes_on):
+                trip = inner(item, True)
+                self.emit("assign", offset, counter, operate("+", counter, step))
+                self.run(node.body, trip)
+
+        frame, written = Frame("for", self.program.depth), self.written(node.body, scope)
+        self._either(frame, written, offset, None if items is None else unrolled, kept)
+
+    def _jump(self, node: syntax.Jump, scope: Scope) -> None:
+        frames, depth = self.program.frames, self.program.depth
+        if node.name == "return":
+            self._return(node, scope)
+        elif node.name == "end":
+            if not depth:
+                raise End
+            self._require_kept(frames)
+            self.emit("end", node.offset)
+        elif not frames or frames[-1].kind == "def":
+            message = f"this {node.name} is outside any loop"
+            raise self.source.error(node.offset, message, "to stop the program, use `end`")
+        elif frames[-1].is_kept:
+            self.emit(node.name, node.offset)
+        else:
+            raise _Jump(node.name) if depth == frames[-1].depth else _Undecided(frames[-1])
+
+    def _require_kept(self, frames: Sequence[Frame]) -> None:
+        """A `while` that only some shots leave has no number of trips to unroll."""
+        for frame in frames:
+            if frame.kind == "while" and not frame.is_kept:
+                raise _Undecided(frame)
+
+    def _return(self, node: syntax.Jump, scope: Scope) -> None:
+        frames, offset = self.program.frames, node.offset
+        calls = [k for k, frame in enumerate(frames) if frame.kind == "def"]
+        if not calls:
+            hint = "to stop the program, use `end`"
+            raise self.source.error(offset, "this return is outside any subroutine", hint)
+        frame, *loops = frames[calls[-1] :]
+        kind, value = frame.result_type, None
+        if (kind is None) != (node.value is None):
+            message = f"this subroutine returns {kind or 'nothing'}"
+            raise self.source.error(offset, message, "make the two agree")
+        is_certain = self.program.depth == frame.depth
+        if not is_certain:
+            if not frame.is_kept:
+                raise _Undecided(frame)
+            self._require_kept(loops)
+        if kind is not None and node.value is not None:
+            value = self.values.initial(node.value, kind, scope, True)
+            value = self.values.at(offset, expressions.cast, value, kind)
+        if frame.result is not None and value is not None:
+            self.assign(frame.result, value, offset)
+        if is_certain:
+            raise _Jump("return", value)
+        for loop in loops:
+            loop.has_return = True
+        if frame.returned is not None and any(loop.is_kept for loop in loops):
+            self.emit("assign", offset, frame.returned, True)
+        self.emit("break", offset)
+
+    def subroutine(self, node: syntax.Subroutine) -> Subroutine:
+        scope, self.program.has_subroutines = self.program.scope, True
+        types = [self.values.type(param.type, scope, param.offset) for param in node.params]
+        result = self.values.type(node.result, scope, node.offset) if node.result else None
+        return Subroutine(node, types, self._inline, result)
+
+    def _argument(self, arg: Any, param: syntax.Declaration, kind: Type, scope: Scope) -> Any:
+        """Qubits, a reference to an array, or a value."""
+        if kind.name != "qubit" and not kind.shape:
+            value = self.values.initial(arg, kind, scope, True)
+            return self.held(self.values.at(arg.offset, expressions.cast, value, kind), arg.offset)
+        found: Any = "a value"
+        if isinstance(arg, syntax.Reference) and kind.name == "qubit":
+            members = self.qubits(arg, scope).members
+            if len(members) == (kind.width or 1):
+                return Register("qubit", members, single=kind.width is None)
+            found = f"qubit[{len(members)}]"
+        elif isinstance(arg, syntax.Reference):
+            is_mutable = param.qualifier == "mutable"
+            target = self.target(arg, scope) if is_mutable else self.values.location(arg, scope)
+            found = type_of(target)
+            fits = all(wanted in (-1, size) for wanted, size in zip(kind.shape, found.shape))
+            if fits and found[:2] == kind[:2] and len(found.shape) == len(kind.shape):
+                return Location(target, is_readonly=not is_mutable, is_lent=True)
+        message = f"{param.name!r} must be {str(kind).replace('-1', '_')}, got {found}"
+        raise self.source.error(arg.offset, message, "check the order of the arguments")
+
+    def call(self, node: syntax.Call, scope: Scope) -> Expression | None:
+        called: Subroutine = scope[str(node.function)]
+        params, name = called.definition.params, called.definition.name
+        if len(node.args) != len(params):
+            message = f"{name} takes {len(params)} arguments, got {len(node.args)}"
+            raise self.source.error(node.offset, message, "qubits go in the parentheses too")
+        if sum(frame.kind == "def" for frame in self.program.frames) >= limits.CALL_DEPTH:
+            what = f"a chain of over {limits.CALL_DEPTH} calls, or recursion on measurements,"
+            raise self.source.refusal(node.offset, what, "use a loop")
+        self.program.budget.spend(1, self.values, node.offset)
+        args = [self._argument(*each, scope) for each in zip(node.args, params, called.types)]
+        qubits = [qubit for arg in args if isinstance(arg, Register) for qubit in arg.members]
+        if len(set(qubits)) < len(qubits):
+            message = f"{name} is given the same qubit twice"
+            raise self.source.error(node.offset, message, "its qubits must differ")
+        return called.inline(called, args)
+
+    def _inline(self, called: Subroutine, args: list[Any]) -> Expression | None:
+        node, kind = called.definition, called.result
+
+        def run_body() -> Expression | None:
+            scope: Scope = ChainMap({}, self.program.scope)
+            for param, wanted, arg in zip(node.params, called.types, args):
+                is_value = not isinstance(arg, Register | Location)
+                scope[param.name] = self.variable(wanted, arg, param.offset) if is_value else arg
+            try:
+                for statement in node.body:
+                    self.run(statement, scope)
+            except _Jump as jump:
+                return jump.value
+            return None
+
+        def decided(_: Frame) -> Expression | None:
+            if (value := run_body()) is None and kind is not None:
+                message = f"{node.name} ends without returning its {kind}"
+                raise self.source.error(node.offset, message, "add a return")
+            return None if value is None else self.held(value, node.offset)
+
+        def kept() -> Expression | None:
+            # A return is a break from a loop of one trip.
+            result, returned = kind and Variable(kind), Variable(BOOL)
+            for variable in filter(None, (result, returned)):
+                self.assign(
+                    variable, expressions.constant(zero(variable.type), variable.type), node.offset
+                )
+            with self.opened("while", node.offset, True):
+                with self._entered(Frame("def", self.program.depth, True, kind, result, returned)):
+                    run_body()
+                self.emit("break", node.offset)
+            return result  # type: ignore[no-any-return]
+
+        lent = [root_of(a.target) for a in args if isinstance(a, Location) and not a.is_readonly]
+        frame = Frame("def", self.program.depth, result_type=kind)
+        return self._either(frame, lent, node.offset, decided, kept)

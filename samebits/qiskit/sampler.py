@@ -1,0 +1,92 @@
+"""`Sampler`: Qiskit's V2 sampler, for static and dynamic circuits."""
+
+import contextvars
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from qiskit.primitives import (
+    BaseSamplerV2,
+    BitArray,
+    DataBin,
+    PrimitiveJob,
+    PrimitiveResult,
+    SamplerPubResult,
+)
+from qiskit.primitives.containers.sampler_pub import SamplerPub
+
+from samebits.frontend.circuit.circuit import Circuit
+from samebits.frontend.circuit.simulate import measured_bits
+from samebits.ir.formats import word_type
+from samebits.ir.types import U8
+from samebits.qiskit.seeds import entry_seeds, job_seed
+from samebits.runtime.devices import device_name
+from samebits.runtime.evidence import check_level, checking
+
+
+class Sampler(BaseSamplerV2):  # type: ignore[misc]
+    """
+    Takes the place of `StatevectorSampler`.
+
+    Each entry of a pub has the shots of `sb.sample`, with the seed that `entry_seed` gives it.
+    """
+
+    def __init__(
+        self,
+        *,
+        default_shots: int = 1024,
+        seed: np.random.Generator | int | None = None,
+        format: str = "q30",
+        device: str | None = None,
+        check: str | None = None,
+    ):
+        word_type(format)
+        if not isinstance(seed, np.random.Generator):
+            job_seed(seed)
+        self._default_shots = default_shots
+        self._seed = seed
+        self._format = format
+        self._device = None if device is None else device_name(device)
+        self._check = None if check is None else check_level(check)
+
+    @property
+    def default_shots(self) -> int:
+        return self._default_shots
+
+    @property
+    def seed(self) -> np.random.Generator | int | None:
+        return self._seed
+
+    def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> Any:
+        shots = self._default_shots if shots is None else shots
+        coerced = [SamplerPub.coerce(pub, shots) for pub in pubs]
+        if any(not pub.circuit.cregs for pub in coerced):
+            message = "a circuit has no classical registers, so its result is empty; measure it"
+            warnings.warn(message, UserWarning, stacklevel=2)
+        # The job runs on a thread of its own, which must keep the caller's level of checking.
+        job = PrimitiveJob(contextvars.copy_context().run, self._job, coerced, job_seed(self._seed))
+        job._submit()
+        return job
+
+    def _job(self, pubs: list[Any], seed: int) -> Any:
+        with checking(self._check):
+            results = [self._pub(pub, seed, number) for number, pub in enumerate(pubs)]
+        return PrimitiveResult(results, metadata={"version": 2, "seed": seed})
+
+    def _pub(self, pub: Any, seed: int, number: int) -> Any:
+        source, seeds = pub.circuit, entry_seeds(seed, number, pub.shape)
+        values = pub.parameter_values.as_array(source.parameters)
+        columns = {reg.name: [source.find_bit(bit).index for bit in reg] for reg in source.cregs}
+        packed = {
+            name: np.zeros((*pub.shape, pub.shots, -(-len(bits) // 8)), U8)
+            for name, bits in columns.items()
+        }
+        for entry in np.ndindex(pub.shape):
+            circuit = Circuit.from_qiskit(source, values[entry])
+            bits = measured_bits(circuit, pub.shots, int(seeds[entry]), self._format, self._device)
+            for name, own in columns.items():
+                packed[name][entry] = np.packbits(bits[:, own], axis=1, bitorder="little")[:, ::-1]
+        data = {name: BitArray(packed[name], len(own)) for name, own in columns.items()}
+        metadata = {"shots": pub.shots, "circuit_metadata": source.metadata, "seeds": seeds}
+        return SamplerPubResult(DataBin(**data, shape=pub.shape), metadata=metadata)
