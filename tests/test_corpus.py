@@ -65,10 +65,29 @@ INPUTS = {
     "braket-examples/adder.qasm": {"a_in": 3, "b_in": 6},
     "exports/qiskit_input_v3.qasm": {"theta": 1.0},
 }
-# For files that Qiskit cannot read: the chance of each outcome, worked out from their text.
+
+
+def last_phase_bit(trip=0, c=0):
+    """The chance that ipe.qasm ends on a 1, when its target qubit is 1."""
+    one = np.sin((2**trip * 3 * np.pi / 8 - c * np.pi / 512) / 2) ** 2
+    if trip == 9:
+        return one
+    return sum(
+        p * last_phase_bit(trip + 1, 2 * (c + k) % 1024) for k, p in enumerate((1 - one, one))
+    )
+
+
+# The chance of each outcome, worked out from the file's text.
 TELEPORTED = np.sin(0.15) ** 2
 CHANCES = {
-    "braket-examples/adder.qasm": {"0010011000": 0},
+    "braket-examples/adder.qasm": {"1010000110": 1},
+    "exports/qiskit_dyn_v3.qasm": {"11": 0.5, "00": 0.25, "10": 0.25},
+    "openqasm/alignment.qasm": {"000": np.cos(np.pi / 8) ** 2, "100": np.sin(np.pi / 8) ** 2},
+    "openqasm/ipe.qasm": {"00": 0.5, "10": (1 - last_phase_bit()) / 2, "11": last_phase_bit() / 2},
+    # Its 3 / 5 is 0.
+    "openqasm/rus.qasm": {"0 00": 0.9, "1 00": 0.1},
+    # Its alias of the teleported qubit ends with each trip.
+    "openqasm/varteleport.qasm": {"0": 0.5, "1": 0.5},
     "exports/qiskit_input_v3.qasm": {"00": np.cos(0.5) ** 2, "11": np.sin(0.5) ** 2},
     "exports/cirq_dyn_v3.qasm": {"0 0": 0.5, "1 1": 0.5},
     "openqasm/adder.qasm": {"10000": 1},
@@ -94,13 +113,18 @@ def in_qiskit(row):
     if row["qiskit_2.6.3"].startswith("qasm3"):
         return pytest.importorskip("qiskit_qasm3_import").parse((CORPUS / row["file"]).read_text())
     legacy = qiskit.qasm2.LEGACY_CUSTOM_INSTRUCTIONS if "LEGACY" in row["qiskit_2.6.3"] else ()
-    return qiskit.qasm2.load(CORPUS / row["file"], custom_instructions=legacy)
+    circuit = qiskit.qasm2.load(CORPUS / row["file"], custom_instructions=legacy)
+    # Aer would take a file's own `cu` for the standard one.
+    return circuit.decompose(["ctu", "cu"], reps=2)
 
 
 def is_large(row):
-    return "varteleport" in row["file"] or (row["qubits"] != "?" and int(row["qubits"]) > 8)
+    return row["file"] in ("openqasm/varteleport.qasm", "openqasm/ipe.qasm") or (
+        row["qubits"] != "?" and int(row["qubits"]) > 8
+    )
 
 
+@pytest.mark.filterwarnings("ignore::samebits.QasmWarning")
 @pytest.mark.parametrize(
     "row",
     [pytest.param(row, id=row["file"], marks=[pytest.mark.slow] * is_large(row)) for row in OTHERS],
@@ -114,15 +138,15 @@ def test_every_other_file_runs_with_the_right_counts(row):
         counts = sb.sample(circuit, shots, device="auto" if is_large(row) else "interpreter")
     except sb.TooLargeError as error:
         pytest.skip(error.message)
+    # Qiskit's reader has no way to give inputs.
+    has_peer = row["qiskit_2.6.3"] != "no" and name not in INPUTS
+    assert has_peer or name in CHANCES
     if name in CHANCES:
         assert set(counts) <= set(CHANCES[name])
         assert_alike(counts, {key: shots * chance for key, chance in CHANCES[name].items()})
-    elif row["qiskit_2.6.3"] != "no":
+    if has_peer:
         theirs = in_qiskit(row)
         assert_alike(counts, aer_counts(theirs, shots))
         if not is_large(row):
-            assert_alike(
-                counts, sb.sample(sb.Circuit.from_qiskit(theirs), shots, 1, device="interpreter")
-            )
-    else:
-        print(name, counts)
+            converted = sb.Circuit.from_qiskit(theirs)
+            assert_alike(counts, sb.sample(converted, shots, 1, device="interpreter"))

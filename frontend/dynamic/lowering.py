@@ -15,7 +15,7 @@ def _argument(dtype: DType, *shape: int) -> Array:
 
 
 def programs_of(circuit: Circuit, state: ArrayType) -> list[Node]:
-    """The results of each distinct stretch of fixed gates, of weighing a qubit, and of a collapse."""
+    """The results of each distinct stretch of fixed gates, and of the programs that measure."""
     steps, gates = plan_of(circuit).steps, circuit.storage.table(circuit.num_qubits)
     words, results = Array(Node(state)), []
     for table in dict.fromkeys(part_of(gates, s) for s in steps if isinstance(s, Stretch)):

@@ -206,36 +206,35 @@ class _Reader(Flow):
 
     def _measure_into(self, qubits: Sequence[Any], target: Expression, offset: int) -> None:
         kind = type_of(target)
-        if kind.bits != len(qubits):
-            message = f"cannot measure {len(qubits)} qubits into {kind.bits} bits"
+        if (size := 1 if kind.width is None else kind.width) != len(qubits):
+            message = f"cannot measure {len(qubits)} qubits into {size} bits"
             raise self.source.error(offset, message, "the two sides must have one size")
         self.leave_to_shots(target, offset, is_overwritten=True)
         for k, qubit in enumerate(qubits):
             bit = target if kind in (BIT, BOOL) else expressions.index(target, k)
             self.storage.add_event("measurement", qubit, bit, self.place(offset))
 
-    def measured(self, node: syntax.Measured, scope: Scope) -> Expression:
-        qubits = self._event_qubits(node, scope)
+    def _outcome(self, qubits: Sequence[Any], offset: int) -> Expression:
         result = Variable(BIT if len(qubits) == 1 else Type("bit", len(qubits)))
-        self._measure_into(qubits, result, node.offset)
+        self._measure_into(qubits, result, offset)
         return result
+
+    def measured(self, node: syntax.Measured, scope: Scope) -> Expression:
+        return self._outcome(self._event_qubits(node, scope), node.offset)
 
     def _measure(self, node: syntax.Measure, scope: Scope) -> None:
         if node.bits is None:
             for qubit in self._event_qubits(node, scope):
                 self.storage.add_event("measurement", qubit, None, self.place(node.offset))
             return
-        found = scope.get(node.bits.name)
-        if not isinstance(found, Location):
-            if not self._register(replace(node.bits, indices=[]), scope, "bit").members:
-                if not self._event_qubits(node, scope):
-                    return
+        qubits = self._event_qubits(node, scope)
+        if not isinstance(scope.get(node.bits.name), Location):
+            self._register(replace(node.bits, indices=[]), scope, "bit")
         target = self.target(node.bits, scope)
         if type_of(target).name in ("bit", "bool") and not type_of(target).shape:
-            self._measure_into(self._event_qubits(node, scope), target, node.offset)
+            self._measure_into(qubits, target, node.offset)
         else:
-            value = self.measured(syntax.Measured(node.offset, node.qubits), scope)
-            self.assign(target, value, node.offset)
+            self.assign(target, self._outcome(qubits, node.offset), node.offset)
 
     def _alias(self, node: syntax.Alias, scope: Scope) -> Register | Location:
         if isinstance(found := scope.get(node.parts[0].name), Location):
