@@ -49,7 +49,7 @@ OVERFLOW = "qubit q;\n@samebits.matrix 9 0 0 0 0 0 1 0\nmine q;"
         (["run", "absent.qasm"], None, 2, "cannot read 'absent.qasm'"),
         (["run", "-", "--shots", "-1"], "", 2, "--shots"),
         (["run", "-", "--save", "absent/a.npy"], BELL["qasm"], 2, "cannot write"),
-        (["run", "-"], "qubit q; measure q; x q;", 2, "dynamic"),
+        (["run", "-"], "qubit q; extern f();", 2, "`extern` is not supported"),
         (["run", "-"], OVERFLOW, 1, "<stdin>:3: a matrix entry of gate 0"),
         (["run", "-"], "qubit[40] q;", 3, "needs 8 TiB (8,796,093,022,208 bytes)"),
         (["run", "-", "--device", "cuda:99"], BELL["qasm"], 3, "cuda:99 is not available"),

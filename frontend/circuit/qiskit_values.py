@@ -56,7 +56,7 @@ def bind(circuit: Any, inputs: Any) -> dict[Any, Any]:
     if inputs is not None and not isinstance(inputs, Mapping):
         values = dict(zip(parameters, _row(inputs, len(parameters), "this circuit")))
     for key, value in inputs.items() if isinstance(inputs, Mapping) else ():
-        name = getattr(key, "name", key)
+        name: Any = getattr(key, "name", key)
         if name in vectors and (isinstance(key, ParameterVector) or name not in wanted):
             values |= zip(vectors[name], _row(value, len(vectors[name]), name))
         elif name in wanted:

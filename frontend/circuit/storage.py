@@ -217,7 +217,7 @@ def first_dynamic(storage: Storage, initial: int | None) -> Event | None:
     """
     dirty, done, pending = -1 if initial is None else initial, 0, 0
     measured: dict[int, Event] = {}
-    writers: dict[int, Event] = {}
+    writers: dict[int | None, Event] = {}
     for event in (*storage.events, None) if storage.events else ():
         position = len(storage) if event is None else event.position
         touched, done = storage.touched(done, position), position

@@ -197,7 +197,7 @@ def index(base: Expression, *given: Key) -> Expression:
     if kind.shape:
         result = kind._replace(shape=kept + kind.shape[len(keys) :])
     else:
-        result = Type("bit", *kept[:1]) if kept else BIT
+        result = Type("bit", kept[0]) if kept else BIT
     if is_known(base) and all(map(is_known, keys)):
         return constant(select(value_of(base), kind, keys), result)
     if isinstance(base, Bits) and isinstance(key := keys[0], int | tuple):

@@ -83,7 +83,8 @@ class Memory:
         new = convert(self.read(value), type_of(value), type_of(target))
         while isinstance(target, Index):
             base = target.base
-            target, new = base, _replaced(self.read(base), type_of(base), self._keys(target), new)
+            new = _replaced(self.read(base), type_of(base), self._keys(target), new)
+            target = base
         if isinstance(target, Bits):
             self.bits = _with_bits(self.bits, target.members, new)
         else:

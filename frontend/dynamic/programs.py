@@ -51,7 +51,8 @@ def collapse(words: Array, mask: Array, kept: Array, factor: Array) -> Array:
         scaled = elementwise.apply("rint", scaled)
     is_kept = index & mask.astype(index.dtype) == kept.astype(index.dtype)
     # Adding zero turns -0.0 into 0.0.
-    return elementwise.where(is_kept, scaled.astype(words.dtype) + 0, 0)
+    result: Array = elementwise.where(is_kept, scaled.astype(words.dtype) + 0, 0)
+    return result
 
 
 def sample(words: Array, stream: Array, count: int) -> Array:

@@ -214,8 +214,8 @@ class Flow(Variables):
         kind = values.type(node.type, scope, offset) if node.type else None
         items: Sequence[Expression] | None
         if isinstance(node.values, syntax.Range):
-            ends = values.ends(node.values, scope, values.index)
-            start, step, stop = ends = tuple(self.held(end, offset) for end in ends)  # type: Any
+            ends: list[Any] = list(values.ends(node.values, scope, values.index))
+            start, step, stop = ends = [self.held(end, offset) for end in ends]
             is_fixed = all(map(is_known, ends))
             items = range(start, stop + (1 if step > 0 else -1), step) if is_fixed else None
         else:
@@ -389,7 +389,7 @@ class Flow(Variables):
                 with self._entered(Frame("def", self.program.depth, True, kind, result, returned)):
                     run_body()
                 self.emit("break", node.offset)
-            return result  # type: ignore[no-any-return]
+            return result
 
         lent = [root_of(a.target) for a in args if isinstance(a, Location) and not a.is_readonly]
         frame = Frame("def", self.program.depth, result_type=kind)

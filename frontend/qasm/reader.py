@@ -34,6 +34,7 @@ from samebits.frontend.qasm.program import Program
 from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
 from samebits.frontend.qasm.shortcut import Shortcut
 from samebits.frontend.qasm.source import Source, decode
+from samebits.frontend.qasm.values import has_effects
 from samebits.ir.errors import QasmError, TraceError
 
 _BUILT_IN = {"qelib1.inc": {}, "stdgates.inc": {}, "hqslib1.inc": HQSLIB}
@@ -50,31 +51,32 @@ class _Reader(Flow):
         while parser.token.kind != "end":
             statement = parser.statement()
             try:
-                if not self._is_gate(statement, scope):
+                if isinstance(statement, syntax.GateCall) and self._is_gate(statement, scope):
+                    if row := self._gate_call(statement, scope):
+                        shortcut.learn(statement.offset, row)
+                else:
                     self.run(statement, scope)
-                    if not self._keeps_names(statement):
-                        shortcut.forget()
-                elif row := self._gate_call(statement, scope):  # type: ignore[arg-type]
-                    shortcut.learn(statement.offset, row)
-                elif self.program.has_subroutines:
+                if not self._keeps_names(statement):
                     shortcut.forget()
             except End:
                 self.program.end = self.program.end or self.storage.mark()
             if (offset := shortcut.read(parser.consumed)) != parser.consumed:
                 parser.seek(offset)
 
-    def _is_gate(self, node: syntax.Statement, scope: Scope) -> bool:
-        return isinstance(node, syntax.GateCall) and not (
-            self.program.has_subroutines and isinstance(scope.get(node.name.text), Subroutine)
-        )
+    def _is_gate(self, node: syntax.GateCall, scope: Scope) -> bool:
+        has_any = self.program.has_subroutines
+        return not (has_any and isinstance(scope.get(node.name.text), Subroutine))
 
     def _keeps_names(self, node: syntax.Statement) -> bool:
-        """Whether every name means the same after this statement."""
-        if isinstance(node, syntax.Measure) and node.bits:
-            if not isinstance(self.program.scope.get(node.bits.name), Register):
-                return False
-        is_quantum = isinstance(node, syntax.Measure | syntax.Idle | syntax.Reset)
-        return is_quantum and not self.program.has_subroutines
+        """Whether every name means the same after this statement of the global scope."""
+        scope = self.program.scope
+        if self.program.has_subroutines and has_effects(node, scope):
+            return False
+        if isinstance(node, syntax.GateCall):
+            return self._is_gate(node, scope)
+        if isinstance(node, syntax.Measure):
+            return node.bits is None or isinstance(scope.get(node.bits.name), Register)
+        return isinstance(node, syntax.Idle | syntax.Reset)
 
     def _gate_call(self, call: syntax.GateCall, scope: Scope) -> Row | None:
         """Gives the row, if the call is just that, with its own angles."""
@@ -89,7 +91,7 @@ class _Reader(Flow):
                 self._repeat(gates, left, call.offset)
             else:
                 self._add(gates, left, call.offset)
-        is_fixed = len(self.storage.events) == events and not self.program.has_subroutines
+        is_fixed = len(self.storage.events) == events
         is_plain = gate.is_one_row and not call.modifiers and len(parts) == 1
         return parts[0][0] if is_fixed and is_plain else None
 

@@ -37,7 +37,7 @@ CONSTANTS = {
 _SYNONYMS = {"ln": "log", "asin": "arcsin", "acos": "arccos", "atan": "arctan"}
 _BINARY = {"mod": "%", "pow": "**", "rotl": "rotl", "rotr": "rotr"}
 _UNARY = (*FUNCTIONS, *_SYNONYMS, "popcount", "real", "imag")
-_PLAIN_UNARY: dict[str, Callable[[Any], Any]] = {
+_PLAIN_UNARY: dict[str, Callable[[Any], Expression]] = {
     "-": lambda x: -x,
     "!": lambda x: not x,
     "~": lambda x: ~arithmetic.whole(x),
@@ -58,7 +58,7 @@ class Effects(Protocol):
     ) -> Expression: ...
 
 
-def has_effects(node: syntax.Expression, scope: Scope) -> bool:
+def has_effects(node: syntax.Expression | syntax.Statement, scope: Scope) -> bool:
     return any(
         isinstance(part, syntax.Measured)
         or (
@@ -286,8 +286,7 @@ class Evaluator:
         if node.operator == "+":
             return value
         if self._is_plain(value):
-            value = self.at(node.offset, _PLAIN_UNARY[node.operator], value_of(value))
-            return value
+            return self.at(node.offset, _PLAIN_UNARY[node.operator], value_of(value))
         return self.at(
             node.offset, operate, "neg" if node.operator == "-" else node.operator, value
         )
@@ -355,6 +354,8 @@ class Evaluator:
             kind = self.type(name, scope, node.offset)
             return self.at(node.offset, expressions.cast, args[0], kind)
         if name in _BINARY:
-            joined: Expression = self.binary(Token("", _BINARY[name], node.offset), *args)
+            joined: Expression = self.binary(
+                Token("", _BINARY[name], node.offset), args[0], args[1]
+            )
             return joined
         return self.at(node.offset, operate, _SYNONYMS.get(name, name), args[0])

@@ -22,7 +22,6 @@ def _show(report: dict[str, Any], state: State | None) -> None:
         f"on {report['device']}{emulated}, {report['seconds']:.3g} s"
     )
     print(f"digest {report['digest'] or 'none, as the circuit is dynamic'}")
-    print(reports.evidence_in(report))
     if "counts" in report:
         counts = sorted(report["counts"].items(), key=lambda item: -item[1])
         print(f"{report['shots']} shots with seed {report['seed']}, {len(counts)} outcomes")
@@ -31,7 +30,7 @@ def _show(report: dict[str, Any], state: State | None) -> None:
         assert state is not None
         print("likeliest basis states")
         rows = [(key, chance, f"{chance:.6g}") for key, chance in display.likeliest(state)]
-    print("\n".join(display.bar_chart(rows)))
+    print("\n".join([*display.bar_chart(rows), str(reports.evidence_in(report))]))
 
 
 def run(
