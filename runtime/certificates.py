@@ -70,7 +70,7 @@ def outcomes(
     opened = _device(device)
     if opened.target is None and pipeline is not None:
         raise UnsupportedError("the interpreter cannot certify a pipeline", hint="name a device")
-    withheld = getattr(opened, "withheld", {})
+    withheld = opened.withheld
     for group in GROUPS if groups is None else groups:
         cases = GROUPS[group]()
         if opened.target is None:
@@ -150,7 +150,7 @@ def _identity(device: Device) -> dict[str, Any]:
         "device": device.name,
         "description": device.description,
         "provenance": device.provenance,
-        "driver": getattr(device, "driver", "") or type(device).__qualname__,
+        "driver": device.driver or type(device).__qualname__,
         "host": f"{platform.system()} {platform.machine()}",
         "target": target and f"{target.backend} {target.arch}",
         "toolchain": toolchain and _shortened(toolchain),

@@ -73,7 +73,7 @@ def _cases(part: str | None, optional: Sequence[str]) -> Iterator[Case]:
 
 def _passed(device: Device, target: Target, part: str | None) -> list[Trial]:
     """Runs one part of the probe, and gives what the backend supports of it."""
-    optional = getattr(device, "may_withhold", ())
+    optional = device.may_withhold
     fresh: list[list[Trial]] = []
 
     def build() -> bytes:
@@ -103,7 +103,7 @@ def probe(device: Device) -> None:
     if (target := device.target) is None:
         return
     trials, withheld = _passed(device, target, None), {}
-    for name in getattr(device, "may_withhold", ()):
+    for name in device.may_withhold:
         try:
             trials += _passed(device, target, name)
         except (BuildError, DeviceError, UnsupportedError) as error:
@@ -128,7 +128,7 @@ def _computed_in(dtype: DType) -> str:
 
 def refuse_withheld(device: Device, module: ModuleOp) -> None:
     """Raises UnsupportedError at the first op with a type that the probe took from the device."""
-    withheld = getattr(device, "withheld", {})
+    withheld = device.withheld
     for op in module.walk() if withheld else ():
         if isinstance(op, DefinedOp):
             for value in (*op.operands, *op.results):
