@@ -1,0 +1,17 @@
+OPENQASM 2.0;
+include "qelib1.inc";
+qreg q[5];
+creg low[2];
+creg high[3];
+h q;
+u3(0.3, -1.1, 2.5) q[0];
+crz(pi / 3) q[0], q[4];
+ccx q[4], q[1], q[2];
+rzz(0.7) q[2], q[3];
+swap q[0], q[3];
+sx q[1];
+ry(-0.9) q[4];
+measure q[0] -> low[0];
+measure q[1] -> low[1];
+measure q[2] -> high[0];
+measure q[4] -> high[2];
