@@ -10,7 +10,6 @@ from samebits.frontend import trees
 from samebits.frontend.arguments import Arguments, as_operand
 from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit
-from samebits.frontend.circuit.report import evidence_in, run
 from samebits.frontend.circuit.state import State
 from samebits.frontend.compile import Compiled, _Bound, _has_tracer, _Program, compile
 from samebits.frontend.control import digest
@@ -189,6 +188,8 @@ class Receipt(Document):
         raise TraceError(f"the receipt's {name} is {value!r}, not a whole number")
 
     def _replay_circuit(self, circuit: Circuit, device: str | None) -> Replay:
+        from samebits.frontend.circuit.report import evidence_in, run
+
         numbers = {
             name: self._whole_number(name) for name in ("optimize", "shots", "seed", "max_trips")
         }
@@ -212,7 +213,7 @@ class Receipt(Document):
 
 
 def _issue(subject: str, evidence: Evidence, fields: Mapping[str, Any], key: Any) -> Receipt:
-    empty = {"inputs": [], "captured": [], "seed": None, "shots": None, "counts": None}
+    empty: _Fields = {"inputs": [], "captured": [], "seed": None, "shots": None, "counts": None}
     return Receipt._issue({"subject": subject, **empty, **evidence.to_json(), **fields}, key)
 
 
@@ -224,7 +225,7 @@ def _circuit_results(report: Mapping[str, Any], state: State | None) -> _Fields:
 
 def circuit_receipt(
     circuit: Circuit,
-    report: Mapping[str, Any],
+    report: _Fields,
     state: State | None,
     *,
     optimize: int,
@@ -232,6 +233,8 @@ def circuit_receipt(
     key: Any = None,
 ) -> Receipt:
     """From what `circuit.report.run` gave for these options. `key` is from `signing_key`."""
+    from samebits.frontend.circuit.report import evidence_in
+
     fields = {
         "program": circuit_digest(circuit, report["format"], optimize),
         "format": report["format"],
