@@ -17,8 +17,7 @@ from samebits.ir.dialects.attributes import array_type, place_of
 from samebits.ir.dialects.control import CondOp, ControlOp, LoopOp, ScanOp, WhileOp
 from samebits.ir.dialects.kernel import UNTIED, GridOp, KernelOp, SweepOp, ZerosOp
 from samebits.ir.errors import UnsupportedError
-from samebits.passes.exact.bodies import underlying
-from samebits.passes.exact.grouping import is_alias
+from samebits.passes.exact.grouping import is_alias, underlying
 
 
 class Scheduler:

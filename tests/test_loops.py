@@ -249,6 +249,22 @@ def test_neither_code_nor_memory_grows_with_the_trips():
     assert max(launch.scalars[0] for launch in loop.launches) <= 1000
 
 
+def test_a_row_that_is_read_before_a_write_costs_no_copy(device):
+    def program(flow, rows):
+        def swap(i, carry):
+            rows, spare = carry
+            row, first = rows[i], rows[0]
+            return rows.at[i].set(spare).at[0].set(row), row * 2 + first
+
+        return flow.fori_loop(0, 5, swap, (rows, rows[1]))
+
+    rows = np.arange(300).reshape(100, 3)
+    (loop,) = (s for s in schedule_of(partial(program, sb), rows).steps if isinstance(s, Repeat))
+    assert max(launch.scalars[0] for launch in loop.launches) <= 3
+    found = sb.compile(partial(program, sb), device=device)(rows)
+    assert_same_trees(found, unrolled(program, rows))
+
+
 def test_a_counted_loop_does_not_wait_for_the_device(monkeypatch):
     run = sb.compile(
         lambda x: sb.fori_loop(0, 500, lambda i, y: y[::-1] + x[i % 3], x), device="cuda:emulated"

@@ -11,7 +11,7 @@ from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.kernel_builder import BodyBuilder
 from samebits.ir.types import COMPLEX, ArrayType, part_of
 from samebits.ir.value import Value, call, where
-from samebits.passes.exact.grouping import is_alias
+from samebits.passes.exact.grouping import underlying
 from samebits.passes.exact.indexing import Counter, Index
 
 # An element as its parts: two for a complex number, and otherwise one.
@@ -19,12 +19,6 @@ Parts: TypeAlias = tuple[Value, ...]
 _Request: TypeAlias = tuple[SSAValue, Index]
 # The first few offsets are passed at launch, so that x[1] and x[2] share a binary.
 _MOST_SCALARS = 4
-
-
-def underlying(value: SSAValue) -> SSAValue:
-    while isinstance(op := value.owner, DefinedOp) and is_alias(op):
-        value = op.args[0]
-    return value
 
 
 class Elements:

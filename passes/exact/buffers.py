@@ -16,7 +16,7 @@ from samebits.ir.dialects.kernel import UNTIED, KernelOp, MapKernelOp, ZerosOp
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.types import U8, U32
 from samebits.ir.value import Value
-from samebits.passes.exact.bodies import underlying
+from samebits.passes.exact.grouping import underlying
 
 _DONATED = "kernel.donated"
 

@@ -21,8 +21,8 @@ from samebits.ir.kernel_builder import BodyBuilder, index_type, zeros
 from samebits.ir.names import REDUCED, name_part
 from samebits.ir.types import BOOL, FLOATS, ArrayType, DType, Shape, spell
 from samebits.ir.value import Value, call, where
-from samebits.passes.exact.bodies import Elements, Parts, underlying
-from samebits.passes.exact.grouping import Group, group_ops, is_alias
+from samebits.passes.exact.bodies import Elements, Parts
+from samebits.passes.exact.grouping import Group, group_ops, is_alias, underlying
 from samebits.passes.exact.indexing import Counter, Index, Split, flat_index
 from samebits.passes.hints import Hints
 

@@ -1,6 +1,7 @@
 """Decides which array ops share a kernel, and which values are written to memory."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -10,6 +11,8 @@ from samebits.ir import ops
 from samebits.ir.dialects import array
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.dialects.control import CondOp, ControlOp
+from samebits.ir.dialects.kernel import UNTIED, KernelOp
 from samebits.ir.types import ArrayType
 
 # The views and gathers between a kernel's own position and a value. A map on the path stands for
@@ -52,6 +55,21 @@ def is_alias(op: Operation) -> bool:
     return isinstance(op, array.ViewOp) and ops.is_reshape(array_type(op.args[0].type), **op.params)
 
 
+def underlying(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, DefinedOp) and is_alias(op):
+        value = op.args[0]
+    return value
+
+
+def _overwritten(op: Operation) -> Sequence[SSAValue]:
+    """The operands that an op may change in place."""
+    if isinstance(op, KernelOp):
+        return [op.args[tie] for tie in op.ties if tie != UNTIED]
+    if isinstance(op, ControlOp):
+        return op.args[op.steering :][: len(op.args) if isinstance(op, CondOp) else op.carried]
+    return op.args[:1] if isinstance(op, array.UpdateOp) else ()
+
+
 def _repeats_elements(path: Path) -> bool:
     return any(
         not isinstance(op, array.ViewOp) or op.type.size > array_type(op.args[0].type).size
@@ -78,8 +96,13 @@ class _Grouper:
         self.reads: dict[SSAValue, dict[tuple[Group, Path], None]] = defaultdict(dict)
         # The earliest position at which something needs the whole value in memory.
         self.needed: dict[SSAValue, int] = {}
+        # In a body, where each value is next overwritten.
+        self.overwritten: dict[SSAValue, int] = {}
+        is_body = isinstance(block.parent_op(), ControlOp)
         for position, op in reversed(list(enumerate(block.ops))):
             self._place(op, position)
+            for value in _overwritten(op) if is_body else ():
+                self.overwritten[underlying(value)] = position
 
     def _read(self, value: SSAValue, group: Group, path: Path) -> None:
         self.reads[value][group, path] = None
@@ -147,7 +170,16 @@ class _Grouper:
                 return group
         return None
 
+    def _read_before_overwriting(self, op: DefinedOp) -> None:
+        """To read a part of an array any later, each trip of a loop would have to copy it all."""
+        source = underlying(op.args[0])
+        if source in self.overwritten and op.type.size < array_type(source.type).size:
+            if any(group.position > self.overwritten[source] for group, _ in self.reads[op.result]):
+                self._need(op.result, self.overwritten[source])
+
     def _place_pointwise(self, op: DefinedOp, position: int) -> None:
+        if isinstance(op, array.ViewOp | array.GatherOp):
+            self._read_before_overwriting(op)
         if self._can_inline(op):
             for group, path in self.reads[op.result]:
                 self._inline(op, group, path)
