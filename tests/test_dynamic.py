@@ -252,7 +252,7 @@ def loose_gate(c):
         (lambda c: c.if_test(("c", 4)), "never 4"), (lambda c: c.if_test(0), "not a condition"),
         (lambda c: c.if_test(C(1, 5).clbits[4]), "no bit 4"), (lambda c: bool(c.clbits[0]), "if_test"),
         (lambda c: c.break_loop(), "outside any loop"), (late_else, "straight after"),
-        (unfinished, "unfinished block"), (loose_gate, "only cases"),
+        (lambda c: sum([c.clbits[0]] * 300), "operations deep"), (unfinished, "unfinished block"), (loose_gate, "only cases"),
         (lambda c: c.store(c.cregs[0] + 1, 0), "can be written"), (lambda c: c.store(0, 0.5), "cannot convert"),
     ],
 )  # fmt: skip
@@ -260,7 +260,7 @@ def test_a_mistake_in_the_builder(mistake, message):
     circuit = C(1, 2)
     with pytest.raises(sb.TraceError, match=message) as caught:
         mistake(circuit)
-    assert caught.value.where and len(circuit) == (mistake is late_else)
+    assert caught.value.where.file == __file__ and len(circuit) == (mistake is late_else)
 
 
 def test_the_encoding_is_frozen_and_leaves_out_names():
