@@ -57,7 +57,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield stream
             return
         final = path.resolve()
-        draft = final.with_name(f".samebits-{os.getpid()}.draft")
+        # One command may write two files to one folder.
+        draft = final.with_name(f".samebits-{os.getpid()}-{os.urandom(4).hex()}.draft")
         try:
             with draft.open("wb") as file:
                 yield file

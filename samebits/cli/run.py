@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samebits.cli import display, files
+from samebits.cli import display, files, receipts
 from samebits.frontend.circuit import report as reports
 from samebits.frontend.circuit.simulate import MAX_TRIPS
 from samebits.frontend.circuit.state import State
@@ -42,6 +42,8 @@ def run(
     seed: Annotated[int, typer.Option(min=0, max=2**64 - 1, help="The shots' seed.")] = 0,
     check: Annotated[str, typer.Option(help="probe, spot or full.")] = SPOT,
     save: Annotated[Path | None, typer.Option(help="Write the state's words as .npy.")] = None,
+    receipt: receipts.Written = None,
+    key: receipts.Key = None,
     inputs: files.Inputs = None,
     max_trips: Annotated[int, typer.Option(min=0, help="Of a loop, in one shot.")] = MAX_TRIPS,
     as_json: files.Json = False,
@@ -52,7 +54,10 @@ def run(
     if save and is_dynamic:
         hint = "in Python, simulate(circuit, seed=, shot=) gives the last state of one shot"
         raise Error("a dynamic circuit has no single state to save", hint=hint)
-    with files.replacing(save) if save else nullcontext() as saved:
+    with (
+        receipts.issuing(receipt, key, file, save) as issue,
+        files.replacing(save) if save else nullcontext() as saved,
+    ):
         with display.progress_bar("shots" if is_dynamic else "gates") as advance:
             report, state = reports.run(
                 circuit,
@@ -67,6 +72,7 @@ def run(
             )
         if saved and state is not None:
             files.write_array(saved, state.words)
+        issue(circuit, report, state, optimize=optimize, max_trips=max_trips)
     if as_json:
         print(json.dumps(report))
     else:
