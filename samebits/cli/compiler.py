@@ -17,11 +17,14 @@ def emit(
     stage: Annotated[str | None, typer.Option(help="Print the IR after this pass.")] = None,
     format: files.Format = "q30",
     optimize: files.Optimize = 0,
+    inputs: files.Inputs = None,
     plugin: plugins.Option = None,
 ) -> None:
     """Print the source that a circuit lowers to. It needs no device."""
     pipeline = plugins.pipeline_in(plugins.load(plugin))
-    lowered = lower(files.read_circuit(file), target, format, optimize=optimize, pipeline=pipeline)
+    lowered = lower(
+        files.read_circuit(file, inputs), target, format, optimize=optimize, pipeline=pipeline
+    )
     if stage is not None and stage not in lowered.stages:
         hint = f"the stages are {', '.join(lowered.stages)}"
         raise TraceError(f"there is no stage called {stage!r}", hint=hint)
