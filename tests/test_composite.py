@@ -8,6 +8,8 @@ import pytest
 import samebits as sb
 from examples.lerp import lerp
 from samebits.ir import functions, value
+from samebits.ir.digest import module_digest
+from samebits.ir.text import from_text
 from samebits.ir.types import FLOATS
 from tests.helpers import assert_same_bits, operands, python
 
@@ -147,3 +149,13 @@ def test_transforms_see_through_it():
     assert_same_bits(sb.vmap(lerp)(X, -X, t), lerp(X, -X, t))
     assert_same_bits(sb.grad(lambda a: lerp(a, 7, t).sum())(X), 1 - t)
     assert_same_bits(sb.grad(lambda t: lerp(X, 7, t).sum())(t), 7 - X)
+
+
+def test_a_programs_digest_covers_the_body_and_not_the_name():
+    def digest(name, body):
+        body.__name__ = name
+        lowered = sb.compile(sb.composite(dtypes=FLOATS)(body)).lower(X, target="cuda")
+        return module_digest(from_text(lowered.stages["traced"]))
+
+    assert digest("f", lambda x: x * 3) == digest("g", lambda x: x * 3)
+    assert digest("f", lambda x: x * 3) != digest("f", lambda x: x * 4)
