@@ -17,7 +17,7 @@ from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister  # noqa: E
 from qiskit.circuit import Gate, Parameter, ParameterVector, library  # noqa: E402
 from qiskit.circuit.classical import expr, types  # noqa: E402
 from qiskit.primitives import StatevectorSampler  # noqa: E402
-from qiskit.quantum_info import Operator, random_unitary  # noqa: E402
+from qiskit.quantum_info import Operator, SparsePauliOp, random_clifford, random_unitary  # noqa: E402
 
 from samebits.qiskit import Sampler, entry_seed  # noqa: E402
 
@@ -37,6 +37,28 @@ def custom(angle=0.4, name="mine"):
     inner.ry(angle, 0)
     inner.cz(0, 1)
     return inner.to_gate()
+
+
+class OnlyAMatrix(Gate):
+    def __init__(self):
+        super().__init__("own", 1, [])
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([[0, 1j], [1, 0]], dtype)
+
+
+def test_a_product_formula_that_is_not_exact_warns():
+    with pytest.warns(UserWarning, match="do not commute"):
+        convert(holding(library.PauliEvolutionGate(SparsePauliOp(["XX", "IZ"]), 0.3)))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_exact_product_formula_and_a_clifford():
+    for gate in (
+        library.PauliEvolutionGate(SparsePauliOp(["XX", "ZZ"]), 0.3),
+        random_clifford(2, 1),
+    ):
+        assert Operator(unitary(convert(holding(gate)))).equiv(Operator(holding(gate)))
 
 
 def test_every_standard_gate():
@@ -60,7 +82,7 @@ def test_every_standard_gate():
         lambda: library.UnitaryGate(random_unitary(2, seed=1)).control(2, annotated=False),
         lambda: library.DiagonalGate([1, 1, 1j, -1, 1, -1j, -1, 1]), lambda: library.MCMTGate(library.HGate(), 1, 2),
         lambda: library.StatePreparation([0.6j, -0.8]), lambda: library.StatePreparation([0.6j, -0.8]).inverse(),
-        lambda: library.StatePreparation("+1r"), lambda: library.PauliGate("XYZ"),
+        lambda: library.StatePreparation("+1r"), lambda: library.PauliGate("XYZ"), OnlyAMatrix,
     ],
 )  # fmt: skip
 def test_other_gates(make):

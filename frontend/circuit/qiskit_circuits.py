@@ -1,11 +1,13 @@
 """Converts Qiskit's circuits."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from qiskit import circuit as theirs
 from qiskit.circuit import library
+from qiskit.quantum_info import Clifford
 
 from samebits.frontend.circuit import rows
 from samebits.frontend.circuit.circuit import Circuit
@@ -23,7 +25,7 @@ from samebits.frontend.classical.expressions import Variable
 from samebits.frontend.classical.handle import Classical, at_caller
 from samebits.frontend.graph import caller
 from samebits.ir.errors import TraceError
-from samebits.ir.types import C128, F64
+from samebits.ir.types import C128, F64, I64
 
 _CLASSES = {name: op.base_class for name, op in library.get_standard_gate_name_mapping().items()}
 # Qiskit defines these through linear algebra, whose last bits differ between machines.
@@ -60,6 +62,14 @@ def _permutation(pattern: Sequence[int], qubits: Sequence[int]) -> list[Row]:
             held[k], held[source] = wanted, held[k]
             result += STANDARD["swap"].rows(qubits[k], qubits[source])
     return result
+
+
+def _commute(operator: Any) -> bool:
+    """Whether the Pauli strings of an operator, or of a list of them, all commute."""
+    parts = operator if isinstance(operator, list) else [operator]
+    paulis = [pauli for part in parts for pauli in getattr(part, "paulis", ())]
+    x, z = (np.array([getattr(pauli, name) for pauli in paulis], I64, ndmin=2) for name in "xz")
+    return not np.any((x @ z.T + z @ x.T) % 2)
 
 
 def _leaves(body: Any) -> bool:
@@ -132,6 +142,14 @@ class _Converter:
         is_prepared = isinstance(op, library.StatePreparation) and len(op.params) > 2
         if isinstance(op, _SYNTHESISED) or (is_prepared and not isinstance(op.params[0], str)):
             raise unsupported(f"a {op.name} on {op.num_qubits} qubits", _DECOMPOSE)
+        if isinstance(op, Clifford):
+            return op.to_circuit()
+        if isinstance(op, library.PauliEvolutionGate) and not _commute(op.operator):
+            message = (
+                f"{caller()}: this PauliEvolutionGate runs as its product formula, as on hardware. "
+                "Its terms do not commute, so Qiskit's Statevector gives another result."
+            )
+            warnings.warn(message, UserWarning, stacklevel=1)
         if (definition := getattr(op, "definition", None)) is None:
             hint = "give it a definition, or transpile the circuit once and save that"
             raise unsupported(f"the opaque instruction {op.name}", hint)
@@ -157,6 +175,9 @@ class _Converter:
             a, b = map(complex, op.params)
             gates = [_matrix([[a, -b.conjugate()], [b, a.conjugate()]], qubits[0])]
             return rows.inverse(gates) if op.name.endswith("_dg") else gates
+        elif type(op).__module__.partition(".")[0] != "qiskit" and len(qubits) == 1:
+            if hasattr(op, "__array__") and op.definition is None:
+                return [_matrix(op.to_matrix(), qubits[0])]
         definition = self._definition(op)
         numbers, gates = dict(zip(definition.qubits, qubits)), self._phase(definition)
         for item in definition.data:

@@ -1,7 +1,7 @@
 """
-Reads branches, loops and subroutines.
+Reads branches, loops and jumps.
 
-What is known is decided here: branches are chosen, loops unrolled and subroutines inlined. A loop
+What is known is decided here: branches are chosen and loops unrolled. A loop or a subroutine
 that turns out to depend on measurements is taken back, and read again as a loop for the shots.
 """
 
@@ -19,14 +19,13 @@ from samebits.frontend.classical.expressions import (
     Variable,
     is_known,
     operate,
-    root_of,
     type_of,
     value_of,
 )
-from samebits.frontend.classical.types import BOOL, FLOAT, INT, Type, zero
+from samebits.frontend.classical.types import BOOL, FLOAT, INT, Type
 from samebits.frontend.qasm import limits, syntax
 from samebits.frontend.qasm.program import Frame
-from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
+from samebits.frontend.qasm.scope import Scope
 from samebits.frontend.qasm.values import has_effects
 from samebits.frontend.qasm.variables import Variables, written_names
 
@@ -39,7 +38,7 @@ class End(Exception):
     """Every shot has reached an `end`."""
 
 
-class _Jump(Exception):
+class KnownJump(Exception):
     """A break, continue or return that does not depend on measurements."""
 
     def __init__(self, name: str, value: Expression | None = None):
@@ -57,9 +56,6 @@ class _Undecided(Exception):
 class Flow(Variables):
     @abstractmethod
     def run(self, node: syntax.Statement, scope: Scope) -> None: ...
-
-    @abstractmethod
-    def qubits(self, node: syntax.Reference, scope: Scope) -> Register: ...
 
     def control(self, node: syntax.Statement, scope: Scope) -> None:
         if isinstance(node, syntax.If):
@@ -154,7 +150,7 @@ class Flow(Variables):
         """Whether the loop goes on."""
         try:
             self.run(body, scope)
-        except _Jump as jump:
+        except KnownJump as jump:
             if jump.name == "return":
                 raise
             return jump.name == "continue"
@@ -276,7 +272,7 @@ class Flow(Variables):
         elif frames[-1].is_kept:
             self.emit(node.name, node.offset)
         else:
-            raise _Jump(node.name) if depth == frames[-1].depth else _Undecided(frames[-1])
+            raise KnownJump(node.name) if depth == frames[-1].depth else _Undecided(frames[-1])
 
     def _require_kept(self, frames: Sequence[Frame]) -> None:
         """A `while` that only some shots leave has no number of trips to unroll."""
@@ -306,91 +302,9 @@ class Flow(Variables):
         if frame.result is not None and value is not None:
             self.assign(frame.result, value, offset)
         if is_certain:
-            raise _Jump("return", value)
+            raise KnownJump("return", value)
         for loop in loops:
             loop.has_return = True
         if frame.returned is not None and any(loop.is_kept for loop in loops):
             self.emit("assign", offset, frame.returned, True)
         self.emit("break", offset)
-
-    def subroutine(self, node: syntax.Subroutine) -> Subroutine:
-        scope, self.program.has_subroutines = self.program.scope, True
-        types = [self.values.type(param.type, scope, param.offset) for param in node.params]
-        result = self.values.type(node.result, scope, node.offset) if node.result else None
-        return Subroutine(node, types, self._inline, result)
-
-    def _argument(self, arg: Any, param: syntax.Declaration, kind: Type, scope: Scope) -> Any:
-        """Qubits, a reference to an array, or a value."""
-        if kind.name != "qubit" and not kind.shape:
-            value = self.values.initial(arg, kind, scope, True)
-            return self.held(self.values.at(arg.offset, expressions.cast, value, kind), arg.offset)
-        found: Any = "a value"
-        if isinstance(arg, syntax.Reference) and kind.name == "qubit":
-            members = self.qubits(arg, scope).members
-            if len(members) == (kind.width or 1):
-                return Register("qubit", members, single=kind.width is None)
-            found = f"qubit[{len(members)}]"
-        elif isinstance(arg, syntax.Reference):
-            is_mutable = param.qualifier == "mutable"
-            target = self.target(arg, scope) if is_mutable else self.values.location(arg, scope)
-            found = type_of(target)
-            fits = all(wanted in (-1, size) for wanted, size in zip(kind.shape, found.shape))
-            if fits and found[:2] == kind[:2] and len(found.shape) == len(kind.shape):
-                return Location(target, is_readonly=not is_mutable, is_lent=True)
-        message = f"{param.name!r} must be {str(kind).replace('-1', '_')}, got {found}"
-        raise self.source.error(arg.offset, message, "check the order of the arguments")
-
-    def call(self, node: syntax.Call, scope: Scope) -> Expression | None:
-        called: Subroutine = scope[str(node.function)]
-        params, name = called.definition.params, called.definition.name
-        if len(node.args) != len(params):
-            message = f"{name} takes {len(params)} arguments, got {len(node.args)}"
-            raise self.source.error(node.offset, message, "qubits go in the parentheses too")
-        if sum(frame.kind == "def" for frame in self.program.frames) >= limits.CALL_DEPTH:
-            what = f"a chain of over {limits.CALL_DEPTH} calls, or recursion on measurements,"
-            raise self.source.refusal(node.offset, what, "use a loop")
-        self.program.budget.spend(1, self.values, node.offset)
-        args = [self._argument(*each, scope) for each in zip(node.args, params, called.types)]
-        qubits = [qubit for arg in args if isinstance(arg, Register) for qubit in arg.members]
-        if len(set(qubits)) < len(qubits):
-            message = f"{name} is given the same qubit twice"
-            raise self.source.error(node.offset, message, "its qubits must differ")
-        return called.inline(called, args)
-
-    def _inline(self, called: Subroutine, args: list[Any]) -> Expression | None:
-        node, kind = called.definition, called.result
-
-        def run_body() -> Expression | None:
-            scope: Scope = ChainMap({}, self.program.scope)
-            for param, wanted, arg in zip(node.params, called.types, args):
-                is_value = not isinstance(arg, Register | Location)
-                scope[param.name] = self.variable(wanted, arg, param.offset) if is_value else arg
-            try:
-                for statement in node.body:
-                    self.run(statement, scope)
-            except _Jump as jump:
-                return jump.value
-            return None
-
-        def decided(_: Frame) -> Expression | None:
-            if (value := run_body()) is None and kind is not None:
-                message = f"{node.name} ends without returning its {kind}"
-                raise self.source.error(node.offset, message, "add a return")
-            return None if value is None else self.held(value, node.offset)
-
-        def kept() -> Expression | None:
-            # A return is a break from a loop of one trip.
-            result, returned = kind and Variable(kind), Variable(BOOL)
-            for variable in filter(None, (result, returned)):
-                self.assign(
-                    variable, expressions.constant(zero(variable.type), variable.type), node.offset
-                )
-            with self.opened("while", node.offset, True):
-                with self._entered(Frame("def", self.program.depth, True, kind, result, returned)):
-                    run_body()
-                self.emit("break", node.offset)
-            return result
-
-        lent = [root_of(a.target) for a in args if isinstance(a, Location) and not a.is_readonly]
-        frame = Frame("def", self.program.depth, result_type=kind)
-        return self._either(frame, lent, node.offset, decided, kept)

@@ -26,7 +26,7 @@ from samebits.frontend.classical.handle import Classical
 from samebits.frontend.classical.types import BIT, BOOL, Type
 from samebits.frontend.graph import caller
 from samebits.frontend.qasm import limits, syntax
-from samebits.frontend.qasm.flow import COUNTER, End, Flow
+from samebits.frontend.qasm.flow import COUNTER, End
 from samebits.frontend.qasm.gates import Expander, Undecided
 from samebits.frontend.qasm.operands import resolve
 from samebits.frontend.qasm.parser import Parser, version_of
@@ -34,13 +34,14 @@ from samebits.frontend.qasm.program import Program
 from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
 from samebits.frontend.qasm.shortcut import Shortcut
 from samebits.frontend.qasm.source import Source, decode
+from samebits.frontend.qasm.subroutines import Subroutines
 from samebits.frontend.qasm.values import has_effects
 from samebits.ir.errors import QasmError, TraceError
 
 _BUILT_IN = {"qelib1.inc": {}, "stdgates.inc": {}, "hqslib1.inc": HQSLIB}
 
 
-class _Reader(Flow):
+class _Reader(Subroutines):
     def __init__(self, program: Program, source: Source):
         super().__init__(program, source)
         self.expander = Expander(self.values, program.gates, program.budget)
