@@ -24,29 +24,41 @@ from samebits.frontend.classical.types import (
 )
 
 
-@dataclass(frozen=True)
-class Constant:
+class _Node:
+    """It never changes. Generating these methods for each class would slow `import samebits`."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+
+@dataclass(eq=False, repr=False)
+class Constant(_Node):
+    """A known value of any other type."""
+
     value: Any
     type: Type
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Variable:
     """It starts at zero in each shot."""
 
     type: Type
 
 
-@dataclass(frozen=True)
-class Bits:
+@dataclass(eq=False, repr=False)
+class Bits(_Node):
     """Some of the circuit's classical bits, the lowest first."""
 
     members: tuple[int, ...]
     type: Type
 
 
-@dataclass(frozen=True)
-class Index:
+@dataclass(eq=False, repr=False)
+class Index(_Node):
     """One key for each leading axis of an array, or one key into the bits of a number."""
 
     base: Expression
@@ -54,15 +66,17 @@ class Index:
     type: Type
 
 
-@dataclass(frozen=True)
-class Operation:
+@dataclass(eq=False, repr=False)
+class Operation(_Node):
+    """`op` is an operator or a function of OpenQASM, or neg, cast or array."""
+
     op: str
     args: tuple[Expression, ...]
     type: Type
 
 
-@dataclass(frozen=True)
-class Pick:
+@dataclass(eq=False, repr=False)
+class Pick(_Node):
     """One of some qubits."""
 
     members: tuple[int, ...]
