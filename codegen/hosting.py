@@ -1,0 +1,88 @@
+"""
+Schedules a module for a device that leaves parts of a circuit's work to the host.
+
+Those kernels go into units of their own, as listings. Such a unit builds to its own text, and a
+driver loads it with `runtime.listings.load`. The units' names say what the host did.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from samebits.codegen.kernels import Emitter, Grid, SweepCode
+from samebits.codegen.listings import listed_kernel, listed_unit
+from samebits.codegen.program import Launch, Schedule, Source, Target
+from samebits.codegen.schedule import Scheduler
+from samebits.ir.builder import main_of
+from samebits.ir.dialects.kernel import GridOp, SweepOp
+from samebits.passes.exact.grouping import underlying
+from samebits.passes.host_parts import MATRICES, READOUT, host_part
+
+# Whether the device could run a kernel.
+IsAble = Callable[[GridOp], bool]
+
+_NORM = "norm"
+_WORK = {
+    f"host_{MATRICES}": "gate matrices, with their angles and their rounding to words",
+    f"host_{READOUT}": "reading the state: shots, expectations, probabilities or amplitudes",
+    f"host_{_NORM}": "the bound on the state's norm",
+}
+
+
+def host_work(units: Iterable[str]) -> tuple[str, ...]:
+    """What the host does in a program with these units."""
+    return tuple(_WORK[unit] for unit in _WORK if unit in units)
+
+
+def _makes_words(op: GridOp) -> bool:
+    sweeps = (user for user in op.parent.ops if isinstance(user, SweepOp)) if op.parent else ()
+    return any(underlying(sweep.args[1]).owner is op for sweep in sweeps)
+
+
+def hosted_as(op: GridOp, is_able: IsAble) -> str | None:
+    """The part under which the host runs a kernel. With None, the device runs or refuses it."""
+    if (part := host_part(op)) or is_able(op):
+        return part
+    if op.parent is None:
+        # The kernels behind a sweep's range check are in no module.
+        return _NORM
+    if _makes_words(op):
+        return MATRICES
+    return next(filter(None, map(host_part, op.walk())), None)
+
+
+class _Routing:
+    """An emitter that lists the hosted kernels, and hands the others on."""
+
+    def __init__(self, emitter: Emitter, is_able: IsAble):
+        self.emitter, self.is_able = emitter, is_able
+
+    def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
+        return (listed_kernel if hosted_as(op, self.is_able) else self.emitter.grid_kernel)(op)
+
+    def sweep_kernel(self, op: SweepOp) -> SweepCode:
+        return self.emitter.sweep_kernel(op)
+
+    def unit(self, kernels: Sequence[str]) -> str:
+        return self.emitter.unit(kernels)
+
+
+class _Scheduler(Scheduler):
+    emitter: _Routing
+
+    def launch(self, unit: str, op: GridOp, *buffers: int) -> Launch:
+        part = hosted_as(op, self.emitter.is_able)
+        return super().launch(f"host_{part}" if part else unit, op, *buffers)
+
+
+def emit_with_host(module: ModuleOp, target: Target, emitter: Emitter, is_able: IsAble) -> Source:
+    """Like `emit_source`."""
+    block = main_of(module).body.block
+    done = _Scheduler(block, _Routing(emitter, is_able))
+    units = {
+        name: (listed_unit if name in _WORK else emitter.unit)(list(kernels.values()))
+        for name, kernels in done.units.items()
+    }
+    specs, steps = tuple(done.specs), tuple(done.steps)
+    schedule = Schedule(len(block.args), specs, steps, done.results, tuple(done.held))
+    return Source(target, units, schedule)
