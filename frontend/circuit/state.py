@@ -17,7 +17,7 @@ from samebits.frontend.numpy import elementwise
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
 from samebits.ir.formats import format_name, one
-from samebits.ir.types import COMPLEX, F64, I32, I64, U64
+from samebits.ir.types import COMPLEX, F64, I32, I64, U64, Data
 from samebits.runtime.evidence import Evidence
 
 _PAULI = re.compile(r"([IXYZ])([0-9]{1,9})")
@@ -30,7 +30,7 @@ def settled(array: Array) -> Array:
     return array
 
 
-def _pauli_masks(term: Any, qubits: int) -> tuple[int, int]:
+def pauli_masks(term: Any, qubits: int) -> tuple[int, int]:
     """The qubits with X or Y, and those with Z or Y."""
     flips = signs = seen = 0
     for factor in term.split() if isinstance(term, str) else [repr(term)]:
@@ -112,12 +112,17 @@ class State:
             raise TraceError(message, where=caller()) from None
         if not terms:
             return asarray(0.0)
-        paulis = np.array([_pauli_masks(term, self.num_qubits) for term, _ in terms], I64)
+        paulis = np.array([pauli_masks(term, self.num_qubits) for term, _ in terms], I64)
         # One name for all three, as a value that is still held would be stored.
-        result = Array(record(ops.EXPECT, self.words.node, leaf(paulis)))
+        result = expectations(self, paulis)
         result = scalars_as_row([_coefficient(value) for _, value in terms]) * result
         result = Array(record(ops.REDUCE, result.node, fn="add", axis=0))
         return settled(result)
+
+
+def expectations(state: State, masks: Data) -> Array:
+    """One for each row of `pauli_masks`."""
+    return Array(record(ops.EXPECT, state.words.node, leaf(masks)))
 
 
 def _coefficient(value: Any) -> Any:

@@ -6,5 +6,6 @@ from samebits.frontend.circuit.qiskit_extra import require_qiskit as _require_qi
 
 _require_qiskit()
 
+from samebits.qiskit.estimator import Estimator
 from samebits.qiskit.sampler import Sampler
 from samebits.qiskit.seeds import entry_seed
