@@ -20,7 +20,7 @@ from samebits.ir.reference.arrays import reduce
 from samebits.ir.types import F64, I64, Data
 from samebits.qiskit.seeds import entry_seeds, job_seed
 from samebits.runtime.devices import device_name
-from samebits.runtime.evidence import checking
+from samebits.runtime.evidence import check_level, checking
 
 # The states and matrices of one batch take about this much memory.
 _BATCH_BYTES = 64 << 20
@@ -74,13 +74,15 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         seed: np.random.Generator | int | None = None,
         format: str = "c128",
         device: str | None = None,
-        optimize: int = 0,
         check: str | None = None,
     ):
         self._word = word_type(format)
-        self._default_precision, self._seed, self._check = default_precision, seed, check
+        if not isinstance(seed, np.random.Generator):
+            job_seed(seed)
+        self._default_precision, self._seed = default_precision, seed
+        self._check = None if check is None else check_level(check)
         self._device = None if device is None else device_name(device)
-        self._options: dict[str, Any] = {"format": format, "device": device, "optimize": optimize}
+        self._options: dict[str, Any] = {"format": format, "device": device}
 
     @property
     def default_precision(self) -> float:
