@@ -7,17 +7,20 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.codegen.cuda import nvrtc
 from samebits.frontend.circuit.library import STANDARD
 from samebits.frontend.graph import count_uses, list_graph
 from samebits.frontend.modules import to_module
 from samebits.ir.value import evaluate
 from samebits.passes.pipeline import Pipeline, run_passes
 from samebits.runtime import lowering
+from tests.conftest import COMPILED
 from tests.helpers import assert_same_bits, random_circuit, random_unitary
 
 WITH_ANGLES = [
     name for name, gate in STANDARD.items() if gate.parameters and hasattr(sb.Circuit, name)
 ]
+OTHER_BATCHES = [("q30", 1), ("c64", 1), ("c64", 7), ("c128", 4), ("c128", 15)]
 pytestmark = pytest.mark.usefixtures("on_interpreter")
 
 
@@ -295,12 +298,10 @@ def test_the_program_does_not_grow_with_the_gates():
 
 
 def everything(theta, words, format):
-    """Small states in a batch, and two that need several tiles and sweeps."""
-    gradient = sb.value_and_grad(energy)
-    results = [sb.vmap(lambda x: gradient(x, 2, format))(theta), gradient(theta[0], 10, format)]
-    if format == "c64":
-        results.append(sb.vmap(sb.grad(from_words, (0, 1)), (None, 0))(theta[0], words))
-    return results
+    """States that fill a warp; and states smaller than any vector, which share their angles."""
+    if format == "c128":
+        return sb.value_and_grad(energy)(theta[0], 8, format)
+    return sb.vmap(sb.value_and_grad(from_words, (0, 1)), (None, 0))(theta[0], words)
 
 
 def flat(tree):
@@ -330,6 +331,33 @@ def test_gradients_are_frozen_and_equal_on_every_device(format, any_device):
     assert sb.digest(joined) == FROZEN[format]
 
 
+def unrolled(start, stop, body, carried):
+    return functools.reduce(lambda x, k: body(k, x), range(start, stop), carried)
+
+
+def descend(theta, repeat):
+    """Two steps of descent, each through a chain of three simulations."""
+
+    def evolved(x):
+        def trip(_, words):
+            return sb.simulate(mixed(x, 2), "c64", initial=words).words
+
+        first = sb.simulate(sb.Circuit(2).h(0), "c64").words
+        return sb.State(repeat(0, 3, trip, first)).expectation(hamiltonian(2))
+
+    return repeat(0, 2, lambda _, x: x - 0.1 * sb.grad(evolved)(x), theta)
+
+
+@pytest.mark.parametrize(
+    "any_device",
+    ["interpreter", *(pytest.param(name, marks=pytest.mark.slow) for name in COMPILED)],
+    indirect=True,
+)
+def test_in_loops(any_device):
+    found = sb.compile(lambda x: descend(x, sb.fori_loop), device=any_device)(angles(7))
+    assert_same_bits(found, descend(sb.asarray(angles(7)), unrolled))
+
+
 def wide_energy(theta):
     circuit = sb.Circuit(15).ry(0.7, [0, 3, 9]).h(14).rx(theta[0], 14).cry(theta[1], 14, 1)
     circuit.rzz(theta[2], 14, 0).ry(theta[3], range(4, 14)).cp(theta[4], 14, 13).cz(3, 14)
@@ -347,10 +375,12 @@ def test_a_gradient_over_several_tiles(device):
         assert_same_bits(actual, expected)
 
 
-@pytest.mark.parametrize("format", ["q30", "c64"])
-def test_a_batch_on_each_device(format, device):
-    def function(theta):
-        return [sb.vmap(lambda x, n=n: readings(x, n, format))(theta) for n in (1, 7)]
+@pytest.mark.parametrize(
+    "format, qubits",
+    [("q30", 7), *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHER_BATCHES)],
+)
+def test_a_batch_on_each_device(format, qubits, device):
+    function = sb.vmap(lambda x: readings(x, qubits, format))
 
     found, expected = (
         sb.compile(function, device=on)(angles(3, 7)) for on in (device, "interpreter")
@@ -375,7 +405,8 @@ def test_errors_in_one_entry_of_a_batch(any_device):
         sb.eval(batched(np.array([0.1, 0.2, np.inf]), words))
 
 
-def test_memory_for_three_states_at_any_depth():
+@functools.cache
+def deep_gradient():
     def function(theta, words):
         circuit = sb.Circuit(24)
         for k in range(300):
@@ -386,5 +417,14 @@ def test_memory_for_three_states_at_any_depth():
     nodes = [x.node for x in flat(sb.value_and_grad(function, (0, 1))(angles(300), first))]
     module = to_module(list_graph(nodes, count_uses(nodes))[0])
     run_passes(module, Pipeline().semantic)
-    schedule = lowering.lower_semantic(module, lowering.target_named("cuda"), Pipeline()).schedule
-    assert 2 < sum(spec.nbytes for spec in schedule.buffers) / first.nbytes < 3.1
+    return lowering.lower_semantic(module, lowering.target_named("cuda"), Pipeline())
+
+
+def test_memory_for_three_states_at_any_depth():
+    assert 2 < sum(spec.nbytes for spec in deep_gradient().schedule.buffers) / (8 << 24) < 3.1
+
+
+@pytest.mark.slow
+def test_nvrtc_takes_the_adjoint_kernel():
+    pytest.importorskip("cuda.bindings")
+    assert nvrtc.compile_source(deep_gradient().units["adjoint_c64"], "sm_90")[:4] == b"\x7fELF"
