@@ -14,6 +14,7 @@ from samebits.frontend.control import digest
 from samebits.frontend.evaluate import evaluate, leaf
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise
+from samebits.frontend.regions import IN_BRANCH
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
 from samebits.ir.formats import format_name, one
@@ -25,7 +26,7 @@ _PAULI = re.compile(r"([IXYZ])([0-9]{1,9})")
 
 def settled(array: Array) -> Array:
     """Runs it now, unless it is being traced, so that errors come from the call at fault."""
-    if array.node.trace is None:
+    if array.node.trace is None and not IN_BRANCH.get():
         evaluate([array.node])
     return array
 
