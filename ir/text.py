@@ -12,6 +12,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
+from samebits.ir.dialects.aie import AIE
 from samebits.ir.dialects.array import ARRAY
 from samebits.ir.dialects.attributes import APPENDIX, GateTableAttr, PlanAttr, appendix_name
 from samebits.ir.dialects.circuit import CIRCUIT
@@ -26,7 +27,7 @@ _STRING = re.compile(r'//[^\n]*+|"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*
 
 def new_context() -> Context:
     context = Context()
-    for dialect in (Builtin, Func, ARRAY, CIRCUIT, CONTROL, KERNEL):
+    for dialect in (Builtin, Func, ARRAY, CIRCUIT, CONTROL, KERNEL, AIE):
         context.load_dialect(dialect)
     return context
 

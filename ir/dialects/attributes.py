@@ -68,6 +68,8 @@ def location(place: Place | None) -> builtin.LocationAttr:
 
 
 def place_of(loc: builtin.LocationAttr) -> Place | None:
+    if isinstance(loc, builtin.NameLoc) and isinstance(loc.location, builtin.FileLineColLoc):
+        loc = loc.location
     if not isinstance(loc, builtin.FileLineColLoc):
         return None
     return Place(loc.filename.data, loc.line.data, loc.column.data)
