@@ -11,6 +11,8 @@ from samebits.passes.hints import Hints
 
 
 class Backend(Protocol):
+    """One that has variants to race also has `families(target)`, a list of `variants.Family`."""
+
     def hints(self, target: Target) -> Hints:
         """The sizes that the exact passes should plan for."""
 

@@ -9,10 +9,15 @@ from samebits.ir.errors import Place
 
 @dataclass(frozen=True)
 class Target:
-    """What code is built for. `arch` means something only to the backend."""
+    """
+    What code is built for. `arch` means something only to the backend.
+
+    `choices` pairs kernel families with the names of their variants. Any other has its base.
+    """
 
     backend: str
     arch: str
+    choices: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

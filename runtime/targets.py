@@ -3,12 +3,14 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from samebits.codegen.backend import Backend
 from samebits.codegen.program import Target
+from samebits.codegen.variants import Family
 from samebits.ir.dialects.array import MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import Op
@@ -30,6 +32,14 @@ def backend_for(target: Target) -> Backend:
     plugin, mutant = plugin_for(target), Name.parse(target.backend).mutant
     with blaming(plugin.name):
         return plugin.mutants()[mutant](plugin.backend()) if mutant else plugin.backend()
+
+
+def families_of(target: Target) -> Sequence[Family[Any]]:
+    """A mutant has those of the real backend."""
+    plugin = plugin_for(target)
+    with blaming(plugin.name):
+        listing = getattr(plugin.backend(), "families", None)
+        return list(listing(target)) if listing else []
 
 
 def _target_names() -> Iterator[str]:

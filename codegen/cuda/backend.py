@@ -1,28 +1,39 @@
 """The CUDA backend. An `arch` is `sm_90`, `compute_90`, or `emulated-` and the host's machine."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from samebits.codegen.cuda import emulation, nvrtc
+from samebits.codegen.cuda import emulation, nvrtc, variants
 from samebits.codegen.cuda.grids import map_kernel, reduce_kernel
 from samebits.codegen.cuda.sweep import sweep_kernel
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source
+from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
-from samebits.ir.plan import Tiling
+from samebits.ir.formats import format_name
 from samebits.passes.hints import Hints
 
 
+@dataclass(frozen=True)
 class _Emitter:
+    target: Target
+
     def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
         return reduce_kernel(op) if isinstance(op, ReduceKernelOp) else map_kernel(op)
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
-        return sweep_kernel(op)
+        code = sweep_kernel(op)
+        tiling, registers = variants.SWEEPS[format_name(op.state.dtype)].chosen(self.target)
+        if registers is None:
+            return code
+        threads = 1 << tiling.tile - tiling.stage
+        return code._replace(text=nvrtc.limit_registers(code.text, threads, registers))
 
     def unit(self, kernels: Sequence[str]) -> str:
         return "\n\n".join([Path(__file__).with_name("prelude.cuh").read_text(), *kernels]) + "\n"
@@ -30,15 +41,21 @@ class _Emitter:
 
 class CudaBackend:
     def hints(self, target: Target) -> Hints:
-        """A tile has 64 KB, the most that every card since Turing gives a block."""
-        single, double = Tiling(13, 4, 4, 0), Tiling(12, 3, 4, 0)
-        return Hints(reduce_block=1024, q30=single, c64=single, c128=double)
+        return Hints(
+            reduce_block=variants.REDUCE.chosen(target),
+            q30=variants.SWEEPS["q30"].chosen(target).tiling,
+            c64=variants.SWEEPS["c64"].chosen(target).tiling,
+            c128=variants.SWEEPS["c128"].chosen(target).tiling,
+        )
+
+    def families(self, target: Target) -> Sequence[Family[Any]]:
+        return variants.FAMILIES
 
     def passes(self, target: Target) -> Sequence[ModulePass]:
         return ()
 
     def emit(self, module: ModuleOp, target: Target) -> Source:
-        return emit_source(module, target, _Emitter())
+        return emit_source(module, target, _Emitter(target))
 
     def toolchain(self, target: Target) -> str:
         if target.arch.startswith(emulation.ARCH_PREFIX):

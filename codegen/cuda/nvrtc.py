@@ -1,5 +1,6 @@
 """Compiles CUDA C++ with NVRTC, which needs neither a toolkit nor a GPU."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,8 @@ from samebits.ir.errors import BuildError, UnavailableError, UnsupportedError
 INSTALL_HINT = 'in the samebits folder, run: pip install ".[cuda]"'
 # The source rounds explicitly, so these only keep it so if a user's pass adds plain arithmetic.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
+# Of one multiprocessor, on every card since Maxwell.
+_REGISTERS = 1 << 16
 
 
 @cache
@@ -42,6 +45,17 @@ def architecture(capability: int) -> str:
             f"compute capability {capability / 10} is older than NVRTC {version()} supports"
         )
     return f"sm_{capability}" if capability in known else f"compute_{max(older)}"
+
+
+def limit_registers(text: str, threads: int, registers: int) -> str:
+    """
+    Launch bounds override NVRTC's option for this, so the limit is said through them.
+
+    >>> limit_registers("void __launch_bounds__(512, 2) f()", 256, 80)
+    'void __launch_bounds__(256, 3) f()'
+    """
+    blocks = max(1, _REGISTERS // (threads * registers))
+    return re.sub(r"__launch_bounds__\(.*?\)", f"__launch_bounds__({threads}, {blocks})", text)
 
 
 def compile_source(text: str, arch: str) -> bytes:

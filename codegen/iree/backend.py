@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from samebits.codegen.iree import variants
 from samebits.codegen.iree.grids import map_kernel, reduce_kernel
 from samebits.codegen.iree.processors import PROCESSORS, Processor
 from samebits.codegen.iree.sweep import sweep_kernel
@@ -17,9 +19,9 @@ from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source
 from samebits.codegen.tools import run_tool
+from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
 from samebits.ir.errors import UnavailableError
-from samebits.ir.plan import Tiling
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.hints import Hints
 
@@ -63,6 +65,7 @@ _WORTH_THREADS = 4
 @dataclass(frozen=True)
 class _Emitter:
     processor: Processor
+    target: Target
 
     def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
         if isinstance(op, ReduceKernelOp):
@@ -101,17 +104,22 @@ def _quick_flags(text: str) -> list[str]:
 
 class IreeBackend:
     def hints(self, target: Target) -> Hints:
-        """A tile has 256 KB and a stage 16 KB. q30 computes in float64, so it is like c128."""
-        lane_bits = (PROCESSORS[target.arch].vector_bytes // 4).bit_length() - 1
-        # c64 does little arithmetic on each load, so it gains from longer contiguous runs.
-        single, double = Tiling(15, 6, 11, 6), Tiling(14, 5, 10, lane_bits)
-        return Hints(reduce_block=2048, q30=double, c64=single, c128=double)
+        sweeps = variants.sweeps(target.arch)
+        return Hints(
+            reduce_block=variants.REDUCE.chosen(target),
+            q30=sweeps["q30"].chosen(target),
+            c64=sweeps["c64"].chosen(target),
+            c128=sweeps["c128"].chosen(target),
+        )
 
     def passes(self, target: Target) -> Sequence[ModulePass]:
-        return (FloatProducts(),)
+        return (FloatProducts(),) if variants.PRODUCT_Q30.chosen(target) else ()
+
+    def families(self, target: Target) -> Sequence[Family[Any]]:
+        return variants.families(target.arch)
 
     def emit(self, module: ModuleOp, target: Target) -> Source:
-        return emit_source(module, target, _Emitter(PROCESSORS[target.arch]))
+        return emit_source(module, target, _Emitter(PROCESSORS[target.arch], target))
 
     def toolchain(self, target: Target) -> str:
         return " ".join(["iree", _compiler()[1], *flags(target)])

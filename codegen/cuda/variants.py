@@ -1,0 +1,41 @@
+"""What a race may choose on `cuda`."""
+
+from typing import Any, NamedTuple
+
+from samebits.codegen.variants import Family, circuit_family, reduce_family
+from samebits.ir.plan import Tiling
+
+
+class Sweep(NamedTuple):
+    """`registers` is the most that a thread may have. None leaves the kernel's own bounds."""
+
+    tiling: Tiling
+    registers: int | None = None
+
+
+def _sweeps(format: str, base: Tiling, roomy: int) -> Family[Sweep]:
+    half, quarter = (base._replace(tile=base.tile - fewer) for fewer in (1, 2))
+    between = roomy * 5 // 8
+    variants = {
+        f"tile{half.tile}": Sweep(half),
+        f"tile{half.tile}_registers{between}": Sweep(half, between),
+        f"tile{half.tile}_registers{roomy}": Sweep(half, roomy),
+        f"registers{roomy}": Sweep(base, roomy),
+        f"tile{quarter.tile}": Sweep(quarter),
+        **{
+            f"run{low}": Sweep(base._replace(tile_low=low))
+            for low in (base.tile_low - 1, base.tile_low + 1)
+        },
+    }
+    return circuit_family("sweep", format, Sweep(base), variants)
+
+
+# A tile has 64 KB, the most that every card since Turing gives a block.
+SWEEPS = {
+    "q30": _sweeps("q30", Tiling(13, 4, 4, 0), 128),
+    "c64": _sweeps("c64", Tiling(13, 4, 4, 0), 128),
+    "c128": _sweeps("c128", Tiling(12, 3, 4, 0), 256),
+}
+REDUCE = reduce_family(1024, {"block256": 256, "block512": 512})
+
+FAMILIES: list[Family[Any]] = [*SWEEPS.values(), REDUCE]

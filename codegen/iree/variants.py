@@ -1,0 +1,38 @@
+"""What a race may choose on `cpu`."""
+
+from functools import cache
+from typing import Any
+
+from samebits.codegen.iree.processors import PROCESSORS
+from samebits.codegen.variants import Family, circuit_family, reduce_family
+from samebits.ir.plan import Tiling
+
+
+def _tilings(base: Tiling) -> dict[str, Tiling]:
+    """Each is named after the count of qubits that it changes."""
+    return {
+        **{f"tile{k}": base._replace(tile=k) for k in (base.tile + 1, base.tile - 1)},
+        **{f"stage{k}": base._replace(stage=k) for k in (base.stage + 1, base.stage - 1)},
+        f"run{base.tile_low + 2}": base._replace(tile_low=base.tile_low + 2),
+    }
+
+
+@cache
+def sweeps(arch: str) -> dict[str, Family[Tiling]]:
+    """A tile has 256 KB and a stage 16 KB. q30 computes in float64, so it is like c128."""
+    lane_bits = (PROCESSORS[arch].vector_bytes // 4).bit_length() - 1
+    # c64 does little arithmetic on each load, so it gains from longer contiguous runs.
+    single, double = Tiling(15, 6, 11, 6), Tiling(14, 5, 10, lane_bits)
+    bases = {"q30": double, "c64": single, "c128": double}
+    return {
+        name: circuit_family("sweep", name, base, _tilings(base)) for name, base in bases.items()
+    }
+
+
+# Whether the products are computed in float64.
+PRODUCT_Q30 = circuit_family("product", "q30", True, {"integer": False})
+REDUCE = reduce_family(2048, {"block512": 512, "block1024": 1024})
+
+
+def families(arch: str) -> list[Family[Any]]:
+    return [PRODUCT_Q30, *sweeps(arch).values(), REDUCE]
