@@ -4,6 +4,11 @@ import numpy as np
 
 import samebits as sb
 from samebits.frontend import trees
+from samebits.frontend.arguments import Parameters
+from samebits.frontend.modules import to_module
+from samebits.frontend.tracing import trace_call
+from samebits.passes.pipeline import run_passes
+from samebits.runtime import lowering
 from tests.helpers import assert_same_bits
 
 
@@ -43,6 +48,13 @@ def assert_same_trees(actual, expected):
     assert structure == other
     for a, b in zip(found, wanted):
         assert_same_bits(a, b)
+
+
+def schedule_of(function, *args):
+    call = Parameters(function, (), ()).sort(args, {}, is_bound=False)
+    module, pipeline = to_module(trace_call(function, call).listing), sb.default_pipeline()
+    run_passes(module, pipeline.semantic)
+    return lowering.lower_semantic(module, lowering.target_named("cuda"), pipeline).schedule
 
 
 def inputs(seed=0, count=5, width=19):

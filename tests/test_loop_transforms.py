@@ -12,6 +12,7 @@ from tests.loop_cases import (
     DIFFERENTIABLE,
     Unrolled,
     assert_same_trees,
+    circuit_layers,
     inputs,
     stacked,
 )
@@ -36,7 +37,7 @@ def gradient(case, flow=sb):
 
 
 @pytest.mark.parametrize("in_axes", [(0, 0, 0), (0, None, None), (None, 0, None), (None, None, 0)])
-@pytest.mark.parametrize("case", ARRAY_CASES)
+@pytest.mark.parametrize("case", [*ARRAY_CASES, circuit_layers])
 def test_vmap_gives_the_bytes_of_the_loop(case, in_axes):
     args = [sb.asarray(x[0] if axis is None else x) for x, axis in zip(BATCH, in_axes)]
     expected = lane_by_lane(partial(case, sb), *args, in_axes=in_axes)
@@ -160,3 +161,21 @@ def test_while_loop_has_no_gradient():
         return x * sb.while_loop(lambda scale: scale < x, lambda scale: scale * 2, 1.0)
 
     assert sb.grad(scaled)(5.0).item() == 8
+
+
+def test_gradients_of_circuits_in_a_body():
+    found, expected = (gradient(circuit_layers, flow)(*inputs())[1] for flow in (sb, Unrolled))
+    assert abs(np.asarray(expected)).max() > 0.1
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_fixed_point_states_are_refused_through_a_loop():
+    def energy(angle):
+        def layer(i, words):
+            return sb.simulate(sb.Circuit(1).ry(angle, 0), "q30", initial=words).words
+
+        words = sb.fori_loop(0, 2, layer, sb.simulate(sb.Circuit(1), "q30").words)
+        return sb.simulate(sb.Circuit(1), "q30", initial=words).expectation({"Z0": 1.0})
+
+    with pytest.raises(sb.UnsupportedError, match="q30"):
+        sb.grad(energy)(0.3)

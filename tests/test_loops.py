@@ -9,12 +9,9 @@ import pytest
 import samebits as sb
 from samebits.codegen.control_steps import Repeat, walk
 from samebits.codegen.program import Launch
-from samebits.frontend.arguments import Parameters
 from samebits.frontend.modules import to_module
-from samebits.frontend.tracing import trace_call
 from samebits.ir.text import from_text, to_text
-from samebits.passes.pipeline import run_passes
-from samebits.runtime import host, lowering
+from samebits.runtime import host
 from tests.helpers import assert_same_bits
 from tests.loop_cases import (
     ARRAY_CASES,
@@ -24,6 +21,7 @@ from tests.loop_cases import (
     elementwise,
     inputs,
     nested,
+    schedule_of,
     until_small,
 )
 
@@ -32,13 +30,6 @@ pytestmark = pytest.mark.usefixtures("on_interpreter")
 
 def unrolled(case, *args):
     return case(Unrolled, *map(sb.asarray, args))
-
-
-def schedule_of(function, *args):
-    call = Parameters(function, (), ()).sort(args, {}, is_bound=False)
-    module, pipeline = to_module(trace_call(function, call).listing), sb.default_pipeline()
-    run_passes(module, pipeline.semantic)
-    return lowering.lower_semantic(module, lowering.target_named("cuda"), pipeline).schedule
 
 
 @pytest.mark.parametrize("case", [*ARRAY_CASES, circuit_layers])
