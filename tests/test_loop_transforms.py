@@ -163,6 +163,17 @@ def test_while_loop_has_no_gradient():
     assert sb.grad(scaled)(5.0).item() == 8
 
 
+def test_a_circuit_in_an_idle_lane_cannot_fail():
+    def energy(angle):
+        def run():
+            return sb.simulate(sb.Circuit(1).ry(angle, 0), "c64").expectation({"Z0": 1.0})
+
+        return sb.cond(sb.isfinite(angle), run, lambda: 0.0)
+
+    angles = np.array([np.nan, 0.3, np.inf])
+    assert_same_bits(sb.vmap(energy)(angles), lane_by_lane(energy, angles))
+
+
 def test_gradients_of_circuits_in_a_body():
     found, expected = (gradient(circuit_layers, flow)(*inputs())[1] for flow in (sb, Unrolled))
     assert abs(np.asarray(expected)).max() > 0.1
