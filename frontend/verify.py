@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samebits.frontend import trees
 from samebits.frontend.array import Array
-from samebits.frontend.circuit.circuit import Circuit
-from samebits.frontend.circuit.nodes import matrices_of, start_and_gates, state_type
+from samebits.frontend.circuit.circuit import Circuit, whole_number
+from samebits.frontend.circuit.nodes import applied, matrices_of, start_and_gates, state_type
+from samebits.frontend.circuit.simulate import MAX_TRIPS, shots_of
 from samebits.frontend.compile import recompiled
 from samebits.frontend.control import digest
 from samebits.frontend.evaluate import buffer_of
-from samebits.frontend.graph import Node, caller, count_uses, list_graph, record
-from samebits.ir import ops
+from samebits.frontend.graph import Node, caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, TraceError, UnavailableError, UnsupportedError
 from samebits.runtime import devices as known
-from samebits.runtime.evidence import FULL, Evidence, check_level
+from samebits.runtime.evidence import FULL, Evidence, check_level, checking
 
 if TYPE_CHECKING:
     from samebits.passes.pipeline import Pipeline
@@ -113,12 +115,25 @@ def _circuit_run(
     format: str = "q30",
     initial: Any = 0,
     optimize: int = 0,
+    seed: int = 0,
+    shots: int = 1024,
 ) -> _Run:
     from samebits.frontend.modules import to_module
     from samebits.runtime.runner import Runner
 
-    first, gates = start_and_gates(circuit, state_type(circuit, format, optimize), initial)
-    state = record(ops.APPLY, first, matrices_of(circuit), gates=gates)
+    def sample(device: str) -> tuple[tuple[str, ...], Evidence | None]:
+        with checking(check):
+            runs = shots_of(circuit, format, device, initial, optimize, seed, MAX_TRIPS)
+            records = np.concatenate(list(runs.records(whole_number(shots, "shots", 1))))
+        return (digest(records),), runs.evidence
+
+    type = state_type(circuit, format, optimize)
+    if circuit.is_dynamic and pipeline is not None:
+        raise UnsupportedError("a dynamic circuit runs only the default pipeline", where=caller())
+    if circuit.is_dynamic:
+        return sample
+    first, gates = start_and_gates(circuit, type, initial)
+    state = applied(first, matrices_of(circuit), gates, optimize)
     listing, arguments = list_graph([state], count_uses([state]))
 
     def run(device: str) -> tuple[tuple[str, ...], Evidence | None]:
@@ -165,7 +180,7 @@ def verify(
         except TypeError as error:
             if isinstance(error, TraceError):
                 raise
-            hint = "a circuit takes format=, initial= and optimize="
+            hint = "a circuit takes format=, initial=, optimize=, and if dynamic seed= and shots="
             raise TraceError(str(error).partition("() ")[2], where=caller(), hint=hint) from None
     elif callable(program):
         run = partial(_run_function, program, (args, kwargs), check, pipeline)

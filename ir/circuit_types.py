@@ -6,6 +6,8 @@ from samebits.ir.gates import Overlap
 from samebits.ir.table import GateTable
 from samebits.ir.types import F64, FLOATS, I64, U64, ArrayType, DType, Shape
 
+RECIPES = (1,)
+
 
 def _require(holds: bool, rule: str) -> None:
     if not holds:
@@ -41,6 +43,11 @@ def apply(state: ArrayType, matrices: ArrayType, *, gates: GateTable) -> ArrayTy
     )
     _require(shape[:-2] in ((), batch), f"a {matrices} and a {state} are of different batches")
     return state
+
+
+def optimized(state: ArrayType, matrices: ArrayType, *, gates: GateTable, recipe: int) -> ArrayType:
+    _require(recipe in RECIPES, f"there is no recipe {recipe}")
+    return apply(state, matrices, gates=gates)
 
 
 def sample(state: ArrayType, stream: ArrayType, *, shape: Shape) -> ArrayType:

@@ -91,5 +91,11 @@ KINDS = (
     GateKind("gphase", 1, Form.DIAGONAL, "ct st 0 0 0 0 ct st", "gphase", (0,)),
     # Its parameters are its words.
     GateKind("matrix", 8, Form.DENSE, "0 0 0 0 0 0 0 0", "matrix"),
+    # Only a recipe makes these, and computes their words. A scale and a shear are not unitary.
+    GateKind("merged", 0, Form.DENSE, "0 0 0 0 0 0 0 0", "merged"),
+    GateKind("scale", 0, Form.DIAGONAL, "0 0 0 0 0 0 0 0", "scale"),
+    GateKind("lead", 0, Form.DENSE, "0 0 0 0 0 0 0 0", "lead"),
+    GateKind("shear", 0, Form.REAL, "0 0 0 0 0 0 0 0", "shear"),
 )
+RECIPE_KINDS = ("merged", "scale", "lead", "shear")
 CODES = {kind.name: code for code, kind in enumerate(KINDS)}

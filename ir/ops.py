@@ -293,6 +293,13 @@ APPLY = _define(
     circuit_types.apply,
     circuits.apply,
 )
+OPTIMIZED = _define(
+    "circuit.optimized",
+    "Applies the gates that a recipe makes of these.",
+    "gates recipe",
+    circuit_types.optimized,
+    None,
+)
 SAMPLE = _define(
     "circuit.sample",
     "One basis index for each shot. The stream is (seed, first shot, draw).",

@@ -33,6 +33,8 @@ class GateTable:
     files: tuple[str, ...] = ()
     varying: bytes | None = None
     not_unitary: int | None = None
+    # After a recipe, the number of the gate as written that each came from.
+    sources: Data | None = None
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -50,6 +52,10 @@ class GateTable:
     @cached_property
     def digest(self) -> str:
         return blake3(self.to_bytes()).hexdigest()
+
+    def number(self, gate: int) -> int:
+        """The one that errors give."""
+        return gate if self.sources is None else int(self.sources[gate])
 
     def place(self, gate: int) -> Place | None:
         if self.origins is None:

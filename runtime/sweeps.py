@@ -15,14 +15,14 @@ import numpy as np
 from samebits.codegen.program import Launch
 from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.formats import FORMATS, bad_word, one, overflow
-from samebits.ir.gates import CODES
+from samebits.ir.gates import CODES, RECIPE_KINDS
 from samebits.ir.types import F64, I32, Data, DType
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.progress import WATCHER
 
 # Covers the rounding of this module's own float64 arithmetic.
 _SLACK = 1 + 2.0**-10
-_GENERAL_KINDS = (CODES["u"], CODES["matrix"])
+_GENERAL_KINDS = [CODES[name] for name in ("u", "matrix", *RECIPE_KINDS)]
 # Runs the sweep of that number, whole or in windows, with the function that makes a launch.
 SweepRunner = Callable[[int, Callable[[Launch], None]], None]
 
@@ -97,11 +97,11 @@ def run_sweeps(
     def run_checked(gate: int) -> None:
         with np.errstate(all="ignore"):
             if not _words_fit(matrices[:, gate], word).all():
-                raise bad_word(gate, word, gates.place(gate))
+                raise bad_word(gates.number(gate), word, gates.place(gate))
         own = (gate, 1 << int(gates.targets[gate]), int(gates.controls[gate]))
         launch(replace(checked, scalars=checked.scalars[:-3] + own))
         if buffers[checked.buffers[-1]].read().any():
-            raise overflow(gate, word, gates.place(gate))
+            raise overflow(gates.number(gate), word, gates.place(gate))
 
     watcher, norm = WATCHER.get(), 1.0 if step.unit_norm else math.inf
     for sweep, (growth, first, last) in enumerate(zip(growths.tolist(), bounds, bounds[1:])):

@@ -31,6 +31,7 @@ from samebits.frontend.numpy.reductions import *
 from samebits.frontend.numpy.sets import *
 from samebits.frontend.numpy.sorting import *
 from samebits.frontend.numpy.transcendental import *
+from samebits.frontend.receipts import Receipt, with_receipt
 from samebits.frontend.transforms.api import *
 from samebits.frontend.verify import Report, verify
 from samebits.ir import types as _types
@@ -48,6 +49,7 @@ from samebits.ir.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from samebits.runtime.certificates import Certificate, certify
 from samebits.runtime.devices import devices, register_device
 from samebits.runtime.evidence import Evidence, checking
 from samebits.runtime.plugins import DevicePlugin

@@ -241,7 +241,7 @@ def test_verify_keeps_donated_arguments_and_refuses_bad_input():
     for bad in (
         lambda: sb.verify(3),
         lambda: sb.verify(layer, x, devices=[]),
-        lambda: sb.verify(layers(2), shots=3),
+        lambda: sb.verify(layers(2), shot=3),
     ):
         with pytest.raises(sb.TraceError):
             bad()

@@ -6,7 +6,7 @@ from math import pi
 from typing import Any
 
 from samebits.frontend.circuit.rows import Row, on_zero, row
-from samebits.ir.gates import CODES, KINDS
+from samebits.ir.gates import CODES, KINDS, RECIPE_KINDS
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,11 @@ _CONTROLLABLE = ("x", "y", "z", "h", "s", "sdg", "sx", "rx", "ry", "rz", "p")
 
 # Qiskit's standard gates, and the other names of qelib1.inc and stdgates.inc.
 STANDARD: dict[str, Gate] = {
-    **{kind.name: _basic(kind.name) for kind in KINDS if kind.name not in ("gphase", "matrix")},
+    **{
+        kind.name: _basic(kind.name)
+        for kind in KINDS
+        if kind.name not in ("gphase", "matrix", *RECIPE_KINDS)
+    },
     **{"c" + kind: _basic(kind, 1) for kind in _CONTROLLABLE},
     **dict.fromkeys(("U", "u3"), _basic("u")),
     **dict.fromkeys(("u1", "phase"), _basic("p")),

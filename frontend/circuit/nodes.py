@@ -15,6 +15,7 @@ from samebits.frontend.circuit.storage import Storage, require_static
 from samebits.frontend.evaluate import leaf
 from samebits.frontend.graph import Node, caller, record
 from samebits.ir import ops
+from samebits.ir.circuit_types import RECIPES
 from samebits.ir.errors import TooLargeError, TraceError, UnsupportedError
 from samebits.ir.formats import word_type
 from samebits.ir.gates import CODES, UNITARY_TOLERANCE, gaps_from_unitary
@@ -42,9 +43,18 @@ def state_type(circuit: Any, format: str, optimize: int) -> ArrayType:
         raise TraceError(
             f"expected a Circuit, got {type(circuit).__name__}", where=caller(), hint=hint
         )
-    if whole_number(optimize, "optimize"):
-        raise UnsupportedError(f"there is no recipe optimize={optimize}", where=caller())
+    if whole_number(optimize, "optimize") not in (0, *RECIPES):
+        hint = (
+            f"the recipes are {', '.join(map(str, RECIPES))}, and 0 leaves the circuit as written"
+        )
+        raise UnsupportedError(f"there is no recipe optimize={optimize}", where=caller(), hint=hint)
     return ArrayType((1 << circuit.num_qubits, 2), word_type(format))
+
+
+def applied(state: Node, matrices: Node, gates: GateTable, optimize: int) -> Node:
+    if optimize:
+        return record(ops.OPTIMIZED, state, matrices, gates=gates, recipe=int(optimize))
+    return record(ops.APPLY, state, matrices, gates=gates)
 
 
 def _first_state(state: ArrayType, initial: Any) -> tuple[Node, int | None]:

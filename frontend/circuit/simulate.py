@@ -9,11 +9,15 @@ import numpy as np
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.circuit.circuit import Circuit, whole_number
-from samebits.frontend.circuit.nodes import matrices_of, start_and_gates, state_type
+from samebits.frontend.circuit.nodes import (
+    applied,
+    matrices_of,
+    start_and_gates,
+    state_type,
+)
 from samebits.frontend.circuit.state import State, settled
 from samebits.frontend.circuit.storage import first_dynamic
-from samebits.frontend.graph import caller, count_uses, list_graph, record
-from samebits.ir import ops
+from samebits.frontend.graph import caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, OutOfRangeError, UnsupportedError
 from samebits.ir.table import MAX_QUBITS
 from samebits.ir.types import I64, U8, Data
@@ -83,7 +87,7 @@ def shots_of(
 
     seed = whole_number(seed, "the seed", limit=1 << 64)
     max_trips = whole_number(max_trips, "max_trips")
-    return Shots(circuit, device, start, _basis_index(initial), seed, max_trips)
+    return Shots(circuit, device, start, _basis_index(initial), seed, max_trips, optimize)
 
 
 def simulate(
@@ -123,7 +127,7 @@ def simulate(
     matrices.device = device
     try:
         with checking(check):
-            result = record(ops.APPLY, first, settled(Array(matrices)).node, gates=gates)
+            result = applied(first, settled(Array(matrices)).node, gates, optimize)
             return State(settled(Array(result)))
     except (OutOfRangeError, MismatchError) as error:
         # The program may have been built for an equal circuit, from other lines.
@@ -185,13 +189,15 @@ def sample(
         return count_outcomes(circuit, state, shots, seed)
 
 
-def measured_bits(circuit: Circuit, shots: int, seed: int, format: str, device: str | None) -> Data:
+def measured_bits(
+    circuit: Circuit, shots: int, seed: int, format: str, device: str | None, optimize: int = 0
+) -> Data:
     """The shots of `sample` in order: a row for each, with a column for each classical bit."""
     if circuit.is_dynamic:
-        runs = shots_of(circuit, format, device, 0, 0, seed, MAX_TRIPS)
+        runs = shots_of(circuit, format, device, 0, optimize, seed, MAX_TRIPS)
         return runs.bits(shots, circuit.num_clbits)
     bits = np.zeros((shots, circuit.num_clbits), U8)
-    indices = np.asarray(simulate(circuit, format, device).sample(shots, seed))
+    indices = np.asarray(simulate(circuit, format, device, 0, optimize).sample(shots, seed))
     for event in circuit.storage.events:
         if event.bit is not None:
             bits[:, event.bit] = indices >> event.qubit & 1
@@ -219,9 +225,9 @@ def lower(
     if circuit.num_qubits <= MAX_QUBITS and circuit.is_dynamic:
         from samebits.frontend.dynamic.lowering import programs_of
 
-        results = programs_of(circuit, state)
+        results = programs_of(circuit, state, optimize)
     else:
         first, gates = start_and_gates(circuit, state, 0)
-        results = [record(ops.APPLY, first, matrices_of(circuit), gates=gates)]
+        results = [applied(first, matrices_of(circuit), gates, optimize)]
     listing, _ = list_graph(results, count_uses(results))
     return inspect(to_module(listing), target, pipeline)

@@ -14,13 +14,13 @@ def _argument(dtype: DType, *shape: int) -> Array:
     return Array(Node(ArrayType(shape, dtype)))
 
 
-def programs_of(circuit: Circuit, state: ArrayType) -> list[Node]:
+def programs_of(circuit: Circuit, state: ArrayType, optimize: int) -> list[Node]:
     """The results of each distinct stretch of fixed gates, and of the programs that measure."""
     steps, gates = plan_of(circuit).steps, circuit.storage.table(circuit.num_qubits)
     words, results = Array(Node(state)), []
     for table in dict.fromkeys(part_of(gates, s) for s in steps if isinstance(s, Stretch)):
         matrices = _argument(F64, padded_rows(len(table)), 8)
-        results.append(programs.apply(words, matrices, table.to_bytes()))
+        results.append(programs.apply(words, matrices, table.to_bytes(), optimize))
     if any(isinstance(step, Event) and step.qubit is not None for step in steps):
         mask = _argument(I64)
         results += programs.halves(words, mask)

@@ -8,6 +8,7 @@ stretch of gates, and a few more.
 import numpy as np
 
 from samebits.frontend.array import Array
+from samebits.frontend.circuit.nodes import applied
 from samebits.frontend.compile import compile
 from samebits.frontend.graph import record
 from samebits.frontend.numpy import elementwise
@@ -24,8 +25,8 @@ def _sum(weights: Array) -> Array:
     return Array(record(ops.REDUCE, weights.node, fn="add_saturating", axis=0))
 
 
-def apply(words: Array, matrices: Array, table: bytes) -> Array:
-    return Array(record(ops.APPLY, words.node, matrices.node, gates=GateTable.from_bytes(table)))
+def apply(words: Array, matrices: Array, table: bytes, optimize: int) -> Array:
+    return Array(applied(words.node, matrices.node, GateTable.from_bytes(table), optimize))
 
 
 def weights(words: Array) -> Array:
@@ -59,7 +60,7 @@ def sample(words: Array, stream: Array, count: int) -> Array:
     return Array(record(ops.SAMPLE, words.node, stream.node, shape=(count,)))
 
 
-APPLY = compile(apply, static="table", donate="words")
+APPLY = compile(apply, static=("table", "optimize"), donate="words")
 WEIGHTS = compile(weights)
 HALVES = compile(halves)
 COLLAPSE = compile(collapse, donate="words")

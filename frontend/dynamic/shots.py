@@ -55,9 +55,14 @@ class Shots:
         initial: int | None,
         seed: int,
         max_trips: int,
+        optimize: int,
     ):
         self._started = time.perf_counter()
-        self._plan, self._states, self._seed = plan_of(circuit), States(circuit, device), seed
+        self._plan, self._states, self._seed = (
+            plan_of(circuit),
+            States(circuit, device, optimize),
+            seed,
+        )
         dirty = -1 if initial is None else initial
         self._walk = Walk(self._plan, self._states, start, dirty, seed, max_trips)
 

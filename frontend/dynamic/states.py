@@ -56,7 +56,8 @@ def _require_weight(total: int) -> None:
 
 
 class States:
-    def __init__(self, circuit: Circuit, device: str | None):
+    def __init__(self, circuit: Circuit, device: str | None, optimize: int):
+        self._optimize = optimize
         self.tally = Tally()
         # Spent in programs, with the time to compile and check them.
         self.program_seconds = 0.0
@@ -98,11 +99,12 @@ class States:
         operands: tuple[Array, bytes],
         first: int,
         place: Place | None,
+        optimize: int = 0,
     ) -> Array:
         """Errors count gates as the circuit has them, from `first`."""
         try:
             result: Array = self._run(
-                state, what, operands[1], lambda: programs.APPLY(state, *operands)
+                state, what, operands[1], lambda: programs.APPLY(state, *operands, optimize)
             )
         except (OutOfRangeError, MismatchError) as error:
             if (own := error.gate) is not None:
@@ -118,7 +120,9 @@ class States:
             matrices = np.zeros((padded_rows(len(table)), 8), F64)
             matrices[: len(table)] = self._matrices[stretch.start : stretch.stop]
             self._stretches[stretch] = Array(leaf(matrices, self._device)), table.to_bytes()
-        return self._apply(state, stretch, self._stretches[stretch], stretch.start, None)
+        return self._apply(
+            state, stretch, self._stretches[stretch], stretch.start, None, self._optimize
+        )
 
     def gate(
         self,

@@ -62,7 +62,7 @@ def _by_strings(op: ops.OpDef) -> None:
 
 for _op in (ops.MATRICES, ops.ANGLE_COTANGENTS):
     _by_values(_op)
-for _op in (ops.APPLY, ops.MATRIX_COTANGENTS, ops.STATE_COTANGENT):
+for _op in (ops.APPLY, ops.OPTIMIZED, ops.MATRIX_COTANGENTS, ops.STATE_COTANGENT):
     _by_gates(_op)
 for _op in (ops.EXPECT, ops.PAULI_SUM):
     _by_strings(_op)
@@ -88,8 +88,9 @@ def _marked(gates: GateTable) -> bytes:
     return gates.varying or _HAS_ANGLES[gates.kinds].tobytes()
 
 
-@vjp_rule(ops.APPLY, fixed_point=True)
+@vjp_rule(ops.APPLY, ops.OPTIMIZED, fixed_point=True)
 def _apply(step: Applied, g: Array) -> Sequence[Array | None]:
+    """After a recipe too, the way back is through the gates as written."""
     gates, (state, matrices) = step.params["gates"], step.inputs
     _require_floats(state)
     if gates.not_unitary is not None:

@@ -57,13 +57,13 @@ def _apply_gate(cube: Data, dtype: DType, matrices: Data, gates: GateTable, gate
     fixed, matrix = dtype == I32, matrices[..., gate, :].reshape(-1, 8)
     words = np.rint(matrix * 2.0**30) if fixed else matrix.astype(dtype)
     if not _fits(words, dtype):
-        raise bad_word(gate, dtype, gates.place(gate))
+        raise bad_word(gates.number(gate), dtype, gates.place(gate))
     a, b = _pairs(cube, gates, gate)
     words = words.astype(cube.dtype).T.reshape(8, -1, *[1] * (a.ndim - 2))
     row = _fixed_row if fixed else _float_row
     new_a, new_b = row(words[:4], a, b), row(words[[6, 7, 4, 5]], b, a)
     if not (_fits(new_a, dtype) and _fits(new_b, dtype)):
-        raise overflow(gate, dtype, gates.place(gate))
+        raise overflow(gates.number(gate), dtype, gates.place(gate))
     a[...], b[...] = new_a, new_b
 
 

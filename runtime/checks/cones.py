@@ -38,7 +38,8 @@ def words_of(amplitudes: Data) -> Data:
 def rows_of(gates: GateTable, rows: slice | Data | list[int]) -> GateTable:
     columns = (gates.kinds[rows], gates.targets[rows], gates.controls[rows])
     origins = None if gates.origins is None else gates.origins[rows]
-    return GateTable(gates.qubits, *columns, origins, gates.files)
+    sources = None if gates.sources is None else gates.sources[rows]
+    return GateTable(gates.qubits, *columns, origins, gates.files, sources=sources)
 
 
 def confined(gates: GateTable, qubits: int, anchor: int) -> GateTable | None:

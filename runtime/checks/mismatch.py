@@ -44,7 +44,9 @@ def explain(difference: Difference, device: Device, pipeline: Pipeline) -> Misma
     name, subject, where, gate = _op_name(op), _op_name(op), place_of(op.location), None
     if isinstance(op, ApplyOp) and (row := _row(narrowed, difference, not fault.done)) is not None:
         gates = op.param("gates")
-        gate = row if difference.gates is None else int(difference.gates[row])
+        gate = gates.number(row)
+        if difference.gates is not None and gates.sources is None:
+            gate = int(difference.gates[row])
         name = "c" * len(bits_of(int(gates.controls[row]))) + KINDS[gates.kinds[row]].name
         subject, where = f"gate {gate} ({name})", gates.place(row) or where
 

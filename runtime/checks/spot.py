@@ -26,7 +26,7 @@ from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import Error
 from samebits.ir.names import SWEPT, name_values, part_named
 from samebits.ir.types import Data
-from samebits.passes.exact.bodies import underlying
+from samebits.passes.exact.grouping import underlying
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Difference, Found
 from samebits.runtime.checks.circuits import CircuitCheck

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import samebits
-from samebits.cli import compiler, machine, run, verify
+from samebits.cli import compiler, machine, receipts, run, verify
 from samebits.ir import errors
 
 # 1: a check failed or a result left its range. 2: bad input. 3: the device cannot do it.
@@ -34,6 +34,9 @@ app = typer.Typer(
 for command in (
     run.run,
     verify.verify,
+    receipts.receipt,
+    receipts.keygen,
+    receipts.certify,
     compiler.emit,
     compiler.opt,
     machine.devices,

@@ -18,12 +18,13 @@ def verify(
     format: files.Format = "q30",
     optimize: files.Optimize = 0,
     check: Annotated[str, typer.Option(help="spot is quicker for a large circuit.")] = FULL,
+    inputs: files.Inputs = None,
     plugin: plugins.Option = None,
     as_json: files.Json = False,
 ) -> None:
     """Run a circuit on devices, and compare each with the interpreter."""
     report = verify_circuit(
-        files.read_circuit(file),
+        files.read_circuit(file, inputs),
         devices=device or None,
         check=check,
         pipeline=plugins.pipeline_in(plugins.load(plugin)),
