@@ -67,7 +67,7 @@ class Choice:
         if form >= FIRST_OVERLAP:
             return Window(step, step + 1, watched, _OVERLAP_SECONDS)
         each = self._states * costs.gate_seconds(self._word, 0)
-        reach = min(int(limit / each / 2), _LONGEST_REACH)
+        reach = max(0, min(int(limit / each / 2), _LONGEST_REACH))
         while True:
             first, last = max(room.start, step - reach), min(room.stop, step + 1 + reach)
             gates, _ = self._run.between(first, last)
