@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.codegen.control_steps import Repeat
 from samebits.frontend import trees
 from tests import loop_cases
 from tests.helpers import assert_same_bits
@@ -14,6 +15,7 @@ from tests.loop_cases import (
     assert_same_trees,
     circuit_layers,
     inputs,
+    schedule_of,
     stacked,
 )
 
@@ -190,3 +192,15 @@ def test_fixed_point_states_are_refused_through_a_loop():
 
     with pytest.raises(sb.UnsupportedError, match="q30"):
         sb.grad(energy)(0.3)
+
+
+def test_undoing_a_trip_touches_only_the_rows_that_it_used():
+    def loss(flow, x):
+        rows = flow.fori_loop(1, 20, lambda i, y: y.at[i].set(y[i - 1] * 0.3 + x[i] * 0.7), x * 2)
+        return (rows * rows).sum()
+
+    x = np.random.default_rng(0).standard_normal((200, 3))
+    assert_same_bits(sb.grad(partial(loss, sb))(x), sb.grad(partial(loss, Unrolled))(x))
+    steps = schedule_of(sb.grad(partial(loss, sb)), x).steps
+    sizes = [one.scalars[0] for step in steps if isinstance(step, Repeat) for one in step.launches]
+    assert 0 < max(sizes) < 200

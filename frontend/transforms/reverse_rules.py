@@ -121,10 +121,12 @@ def _scatter(step: Applied, g: Array) -> Cotangents:
         return [g, None, taken]
     if fn != "set":
         raise no_derivative(f"a scatter with {fn}")
+    kept = recorded(ops.SCATTER, g, rows, zeros_like(values), fn="set")
+    if count == 1:
+        return [kept, None, taken]
     numbers = views.iota(count, 1)
     writers = recorded(ops.SCATTER, filled(0, (x.shape[0], 1), I64), rows, numbers, fn="set")
     is_last = apply("eq", gathered(writers, reshaped(rows, (count, 1))), numbers)
-    kept = recorded(ops.SCATTER, g, rows, zeros_like(values), fn="set")
     return [kept, None, apply("where", is_last, taken, constant(0, g.dtype))]
 
 

@@ -14,7 +14,7 @@ from samebits.frontend.transforms.patterns import pattern_of
 from samebits.frontend.transforms.replay import recorded
 from samebits.frontend.transforms.rules import Cotangent, Deferred, total
 from samebits.ir import ops
-from samebits.ir.types import I64, Shape, c_strides
+from samebits.ir.types import HALVES, I64, Shape, c_strides
 
 # Choices fuse and updates do not, so one element of an array up to this size goes back by a choice.
 _SHORT = 256
@@ -37,6 +37,25 @@ class _Placed(Deferred):
     def added_to(self, earlier: Cotangent) -> Cotangent:
         x = total(earlier)
         return self._written(x, apply("add", views.view(x, *self.window), self.values))
+
+
+@dataclass(frozen=True)
+class _Row(Deferred):
+    """Zeros, with one row at a traced place. A loop that reads `x[i]` adds one on each trip."""
+
+    g: Array
+    indices: Array
+    shape: Shape
+
+    def total(self) -> Array:
+        return total(_scattered(self.g, self.indices, self.shape))
+
+    def added_to(self, earlier: Cotangent) -> Cotangent:
+        width = self.g.size
+        row = apply("quot", cast(views.view(self.indices, (1,), (1,)), I64), constant(width, I64))
+        rows = reshaped(total(earlier), (math.prod(self.shape) // width, width))
+        added = recorded(ops.SCATTER, rows, row, reshaped(self.g, (1, width)), fn="add")
+        return reshaped(added, self.shape)
 
 
 def _are_apart(layout: Layout, axes: Iterable[int]) -> bool:
@@ -96,6 +115,14 @@ def through_view(g: Array, layout: Layout, shape: Shape) -> Cotangent:
 
 def through_gather(g: Array, indices: Array, shape: Shape) -> Cotangent:
     """Each element adds its terms one by one, in the order of the indices."""
+    size = math.prod(shape)
+    if size > max(_SHORT, g.size) and g.dtype not in HALVES:
+        if pattern_of(indices.node).row_width(indices.shape, size) == g.size:
+            return _Row(g, indices, shape)
+    return _scattered(g, indices, shape)
+
+
+def _scattered(g: Array, indices: Array, shape: Shape) -> Cotangent:
     size, pattern = math.prod(shape), pattern_of(indices.node)
     candidates = pattern.candidates(indices.shape)
     if pattern.choices and _are_apart(candidates, range(indices.ndim + 1)):
