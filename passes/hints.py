@@ -19,6 +19,10 @@ class Hints:
     q30: Tiling = Tiling(13, 4, 4, 0)
     c64: Tiling = Tiling(13, 4, 4, 0)
     c128: Tiling = Tiling(12, 3, 4, 0)
+    # How many terms one point adds up, where a reduction is not along the last axis.
+    column_block: int = 16
+    # Reductions and maps over rows up to this length become one `kernel.rows`.
+    longest_row: int = 0
 
     def attach(self, module: ModuleOp) -> None:
         fields = {name: encode(value) for name, value in vars(self).items()}
@@ -32,6 +36,6 @@ class Hints:
         fields = {name: decode(value) for name, value in found.data.items()}
         try:
             tilings = {name: Tiling(*fields[name]) for name in ("q30", "c64", "c128")}
-            return Hints(fields["reduce_block"], **tilings)
+            return Hints(**fields | tilings)
         except (KeyError, TypeError):
             raise TraceError(f"{_ATTRIBUTE} is malformed") from None

@@ -139,6 +139,39 @@ class ReduceKernelOp(GridOp):
         _require(len(self.extents) >= 2 and self.param("ordered") in (0, 1), "needs rows")
 
 
+class RowsKernelOp(GridOp):
+    """
+    Like `kernel.map`, but the points along the last extent are a row, which may take totals.
+
+    Its body has no loops. Only a backend whose hints give a `longest_row` meets this op.
+    """
+
+    name = "kernel.rows"
+
+    def check(self) -> None:
+        super().check()
+        _require(len(self.extents) >= 2, "needs rows")
+        _require(not any(isinstance(op, LoopOp) for op in self.body.ops), "cannot hold a loop")
+
+
+class TotalOp(Op):
+    """Combines a value from every point of the row, as `kernel.reduce` would. All get the total."""
+
+    name = "kernel.total"
+
+    @property
+    def identity(self) -> Data:
+        return read_scalar(self.param("identity"), dtype_of(self.results[0]))
+
+    def check(self) -> None:
+        _require(isinstance(self.parent_op(), RowsKernelOp), "belongs in a kernel.rows")
+        (term,), (total,), (combiner,) = self.args, self.results, self.regions
+        values = (term, *combiner.block.args, *yielded(combiner.block))
+        types = [dtype_of(value) for value in values]
+        _require(types == [dtype_of(total)] * 4, "combines two values of its own type")
+        _require(self.identity.shape == () and self.param("ordered") in (0, 1), "ordered is 0 or 1")
+
+
 class LoadOp(Op):
     """Element `index` of a slot, read as an array of the result's type."""
 
@@ -279,5 +312,8 @@ class AdjointOp(SweepOp):
 
 KERNEL = Dialect(
     "kernel",
-    [YieldOp, ZerosOp, MapKernelOp, ReduceKernelOp, LoadOp, StoreOp, LoopOp, SweepOp, AdjointOp],
+    [
+        *(ZerosOp, MapKernelOp, ReduceKernelOp, RowsKernelOp, SweepOp, AdjointOp),
+        *(YieldOp, LoadOp, StoreOp, LoopOp, TotalOp),
+    ],
 )
