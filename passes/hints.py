@@ -1,6 +1,7 @@
 """What exact passes know of the target. It travels on the module, so each pass can run alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
 
@@ -35,7 +36,9 @@ class Hints:
             return Hints()
         fields = {name: decode(value) for name, value in found.data.items()}
         try:
-            tilings = {name: Tiling(*fields[name]) for name in ("q30", "c64", "c128")}
+            tilings: dict[str, Any] = {
+                name: Tiling(*fields[name]) for name in ("q30", "c64", "c128")
+            }
             return Hints(**fields | tilings)
         except (KeyError, TypeError):
             raise TraceError(f"{_ATTRIBUTE} is malformed") from None

@@ -240,9 +240,9 @@ def test_a_q30_state_may_have_differentiated_coefficients():
     assert_same_bits(sb.grad(lambda c: state.expectation({"X0": c}))(2.0), state.expectation("X0"))
 
 
-def readings(theta, qubits, format):
+def readings(theta, qubits, format, seed=3):
     state = sb.simulate(mixed(theta, qubits), format)
-    return state.words, state.expectation(hamiltonian(qubits)), state.sample(9, seed=3)
+    return state.words, state.expectation(hamiltonian(qubits)), state.sample(9, seed=seed)
 
 
 def test_vmap_gives_the_bytes_of_constants(format):
@@ -251,6 +251,20 @@ def test_vmap_gives_the_bytes_of_constants(format):
     for index in np.ndindex(2, 2):
         for batch, alone in zip(found, readings(theta[index].tolist(), 3, format)):
             assert_same_bits(batch[index], alone)
+
+
+def test_vmap_over_basis_states_and_seeds(format):
+    def function(index, seed):
+        state = sb.simulate(random_circuit(3, 8, seed=0), format, initial=index)
+        return state.words, state.sample(20, seed=seed)
+
+    indices, seeds = np.array([7, 0, 2], np.int8), np.array([5, 2**64 - 1], np.uint64)
+    found = sb.vmap(sb.vmap(function, (0, None)), (None, 0))(indices, seeds)
+    for i, j in np.ndindex(2, 3):
+        for batch, alone in zip(found, function(int(indices[j]), int(seeds[i]))):
+            assert_same_bits(batch[i, j], alone)
+    with pytest.raises(IndexError, match="from 0 to 7, got 8"):
+        sb.eval(sb.vmap(function, (0, None))(indices + 1, 0))
 
 
 def from_words(theta, words):
@@ -380,7 +394,7 @@ def test_a_gradient_over_several_tiles(device):
     [("q30", 7), *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHER_BATCHES)],
 )
 def test_a_batch_on_each_device(format, qubits, device):
-    function = sb.vmap(lambda x: readings(x, qubits, format))
+    function = sb.vmap(lambda x: readings(x, qubits, format, (x[0] * 1e9).astype(sb.int64)))
 
     found, expected = (
         sb.compile(function, device=on)(angles(3, 7)) for on in (device, "interpreter")

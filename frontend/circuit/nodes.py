@@ -14,13 +14,15 @@ from samebits.frontend.circuit.state import State
 from samebits.frontend.circuit.storage import Storage, require_static
 from samebits.frontend.evaluate import leaf
 from samebits.frontend.graph import Node, caller, record
+from samebits.frontend.numpy import maps, views
+from samebits.frontend.numpy.promotion import cast
 from samebits.ir import ops
 from samebits.ir.circuit_types import RECIPES
 from samebits.ir.errors import TooLargeError, TraceError, UnsupportedError
-from samebits.ir.formats import word_type
+from samebits.ir.formats import one, word_type
 from samebits.ir.gates import CODES, UNITARY_TOLERANCE, gaps_from_unitary
 from samebits.ir.table import MAX_QUBITS, GateTable
-from samebits.ir.types import F64, I64, ArrayType, Data
+from samebits.ir.types import F64, I64, INTEGERS, ArrayType, Data
 from samebits.runtime.machine import describe_bytes
 
 
@@ -57,6 +59,15 @@ def applied(state: Node, matrices: Node, gates: GateTable, optimize: int) -> Nod
     return record(ops.APPLY, state, matrices, gates=gates)
 
 
+def _traced_basis(state: ArrayType, index: Array) -> Node:
+    last = state.shape[0] - 1
+    index = cast(index, I64)
+    message = f"the initial basis state must be from 0 to {last}, got {{}}"
+    index = maps.checked(index, (index >= 0) & (index <= last), message, "bounds")
+    words = (views.literal(word, state.dtype) for word in (one(state.dtype), 0))
+    return maps.apply("where", views.iota(*state.shape) == 2 * index, *words).node
+
+
 def _first_state(state: ArrayType, initial: Any) -> tuple[Node, int | None]:
     """The node, and the index if it is a basis state."""
     if isinstance(initial, int | np.integer):
@@ -64,6 +75,8 @@ def _first_state(state: ArrayType, initial: Any) -> tuple[Node, int | None]:
         return record(ops.BASIS, index=index, shape=state.shape, dtype=state.dtype), index
     words = initial.words if isinstance(initial, State) else initial
     words = asarray(words, None if hasattr(words, "dtype") else state.dtype)
+    if words.node.trace is not None and not words.shape and words.dtype in INTEGERS:
+        return _traced_basis(state, words), None
     if words.node.type != state:
         raise TraceError(
             f"the initial state must be a {state}, got a {words.node.type}",

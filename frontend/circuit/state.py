@@ -12,8 +12,8 @@ from samebits.frontend.circuit.circuit import whole_number
 from samebits.frontend.circuit.scalars import scalars_as_row
 from samebits.frontend.control import digest
 from samebits.frontend.evaluate import evaluate, leaf
-from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise
+from samebits.frontend.graph import Node, caller, record
+from samebits.frontend.numpy import elementwise, random
 from samebits.frontend.regions import IN_BRANCH
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
@@ -29,6 +29,13 @@ def settled(array: Array) -> Array:
     if array.node.trace is None and not IN_BRANCH.get():
         evaluate([array.node])
     return array
+
+
+def _stream(seed: Any, first_shot: int) -> Node:
+    """A traced seed counts modulo 2^64, so it may be a key of `sb.random`."""
+    if isinstance(seed, Array) and seed.node.trace is not None:
+        return asarray(np.array([0, first_shot, 0], U64)).at[0].set(random.key(seed)).node
+    return leaf(np.array([whole_number(seed, "the seed", limit=1 << 64), first_shot, 0], U64))
 
 
 def pauli_masks(term: Any, qubits: int) -> tuple[int, int]:
@@ -88,18 +95,18 @@ class State:
     def digest(self) -> str:
         return digest(self.words)
 
-    def sample(self, shots: int, seed: int = 0) -> Array:
+    def sample(self, shots: int, seed: int | Array = 0) -> Array:
         """A basis index for each shot. Fewer shots give a prefix of the same sequence."""
         return self.sample_range(0, whole_number(shots, "shots"), seed)
 
-    def sample_range(self, start: int, stop: int, seed: int = 0) -> Array:
+    def sample_range(self, start: int, stop: int, seed: int | Array = 0) -> Array:
         """Shots `start` up to `stop` of that sequence, without the ones before."""
         start = whole_number(start, "the first shot", limit=1 << 63)
         count = whole_number(stop, "the last shot", start, 1 << 63) - start
-        stream = np.array([whole_number(seed, "the seed", limit=1 << 64), start, 0], U64)
+        stream = _stream(seed, start)
         if not count:
             return asarray(np.zeros(0, I64), device=self.words.node.device)
-        return settled(Array(record(ops.SAMPLE, self.words.node, leaf(stream), shape=(count,))))
+        return settled(Array(record(ops.SAMPLE, self.words.node, stream, shape=(count,))))
 
     def expectation(self, observable: str | Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Array:
         """Of one Pauli string such as "Z0 X2", or of a sum of them with real coefficients."""
