@@ -20,9 +20,13 @@ from samebits.ir.types import Data
 # One piece of arithmetic, with the words of `gate`. For the diagonal forms, `target` is a mask
 # whose parity picks the entry; for the others it is the target qubit's bit.
 STEP = np.dtype([(name, "<i8") for name in ("form", "gate", "target", "controls")])
+# A step of this form does a recipe's `lead` gate and the `shear` after it. The lead multiplies the
+# amplitude whose target is 1 by a phase, and if its word 0 is 0, then exchanges the two. The phase
+# is in its words 6 and 7, or else in 2 and 3, and the others of those four are 0.
+TURN = len(Form)
 # In an adjoint plan, a step whose form is this plus a `gates.Overlap` changes nothing, and sums
 # that overlap for `gate`. The parity under `target` picks one of its two sums.
-FIRST_OVERLAP = len(Form)
+FIRST_OVERLAP = TURN + 1
 STAGE = np.dtype([(name, "<i8") for name in ("first_step", "qubits")])
 # Tiles take every value of the qubits in `spread`. The other qubits outside the tile have the bits
 # of `fixed`, because all other amplitudes are known to be zero.
@@ -32,12 +36,17 @@ SWEEP = np.dtype(
 
 
 class Tiling(NamedTuple):
-    """Counts of qubits. Every tile has the lowest `tile_low`, and every stage `stage_low`."""
+    """
+    Counts of qubits. Every tile has the lowest `tile_low`, and every stage `stage_low`.
+
+    `turns` is 1 if the kernel can do a step of the form `TURN`.
+    """
 
     tile: int
     tile_low: int
     stage: int
     stage_low: int
+    turns: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ class GateTable:
     files: tuple[str, ...] = ()
     varying: bytes | None = None
     not_unitary: int | None = None
-    # After a recipe, the number of the gate as written that each came from.
+    # Once gates have been moved or merged, the number of the gate as written that each came from.
     sources: Data | None = None
 
     def __len__(self) -> int:
@@ -53,15 +53,26 @@ class GateTable:
     def digest(self) -> str:
         return blake3(self.to_bytes()).hexdigest()
 
+    @cached_property
+    def numbers(self) -> Data:
+        """Those that errors give."""
+        return np.arange(len(self)) if self.sources is None else self.sources
+
     def number(self, gate: int) -> int:
-        """The one that errors give."""
-        return gate if self.sources is None else int(self.sources[gate])
+        return int(self.numbers[gate])
 
     def place(self, gate: int) -> Place | None:
         if self.origins is None:
             return None
         file, line = divmod(int(self.origins[gate]), 1 << 32)
         return Place(self.files[file], line)
+
+    def rows(self, chosen: slice | Data | list[int]) -> "GateTable":
+        """These gates, which keep their lines and their numbers."""
+        columns = (self.kinds[chosen], self.targets[chosen], self.controls[chosen])
+        origins = None if self.origins is None else self.origins[chosen]
+        sources = self.numbers[chosen]
+        return GateTable(self.qubits, *columns, origins, self.files, sources=sources)
 
     def inverse(self, first: int = 0) -> "GateTable":
         """The gates that undo those from `first` on."""

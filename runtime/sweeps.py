@@ -22,6 +22,7 @@ from samebits.runtime.progress import WATCHER
 
 # Covers the rounding of this module's own float64 arithmetic.
 _SLACK = 1 + 2.0**-10
+_LEAST_SCALE = 2.0**-40
 _GENERAL_KINDS = [CODES[name] for name in ("u", "matrix", *RECIPE_KINDS)]
 # Runs the sweep of that number, whole or in windows, with the function that makes a launch.
 SweepRunner = Callable[[int, Callable[[Launch], None]], None]
@@ -34,26 +35,36 @@ def _words_fit(matrices: Data, word: DType) -> Data:
     return np.asarray(np.isfinite(matrices.astype(word)).all(axis=1))
 
 
-def _log_growth(matrices: Data, word: DType) -> Data:
+def _log_growth(matrices: Data, kinds: Data, word: DType) -> Data:
     """For each gate, the logarithm of the most by which it can lengthen a state as rounded."""
     a, b, c, d = matrices.view(np.complex128).T
     # Gershgorin's bound on the eigenvalues of M*M, which is tight for a unitary M.
     columns = np.maximum(abs(a) ** 2 + abs(c) ** 2, abs(b) ** 2 + abs(d) ** 2)
     stretch = np.sqrt(columns + abs(a.conj() * b + c.conj() * d))
     rounding = 2.0**-29 if word == I32 else 16 * float(np.finfo(word).eps)
-    growth = np.log(np.maximum(stretch, 1.0)) + rounding
+    # Any other gate may have controls, and so leave most of the state as it is.
+    growth = (
+        np.log(np.maximum(stretch, np.where(kinds == CODES["scale"], _LEAST_SCALE, 1))) + rounding
+    )
     return np.where(_words_fit(matrices, word), growth, np.inf)
 
 
 def _batch_growth(matrices: Data, kinds: Data, word: DType) -> Data:
     """The most among a batch's entries. A gate with at most one angle is unitary, or else NaN."""
-    growth = _log_growth(matrices[0], word)
+    growth = _log_growth(matrices[0], kinds, word)
     if len(matrices) > 1:
         growth[np.isnan(matrices.sum(axis=0)).any(axis=1)] = np.inf
         general = np.isin(kinds, _GENERAL_KINDS)
-        each = _log_growth(np.ascontiguousarray(matrices[:, general]).reshape(-1, 8), word)
+        words = np.ascontiguousarray(matrices[:, general]).reshape(-1, 8)
+        each = _log_growth(words, np.tile(kinds[general], len(matrices)), word)
         growth[general] = each.reshape(len(matrices), -1).max(axis=0)
     return growth
+
+
+def _peaks(logarithms: Data, bounds: list[int]) -> Data:
+    """The most by which any beginning of each sweep lengthens a state."""
+    sweeps = (logarithms[first:last] for first, last in zip(bounds, bounds[1:]))
+    return np.exp([np.cumsum(sweep).max(initial=0) for sweep in sweeps])
 
 
 def run_sweeps(
@@ -83,8 +94,10 @@ def run_sweeps(
     with np.errstate(all="ignore"):
         logarithms = np.append(_batch_growth(matrices, gates.kinds, word), 0)
         growths = np.exp(np.add.reduceat(logarithms, bounds[:-1]))
+        # Only a scale shortens a state, and within a sweep the shears before it may come first.
+        peaks = growths if logarithms.min() >= 0 else _peaks(logarithms, bounds)
     # In q30 a gate moves each word by at most two units. A float's underflow is far below that.
-    drift = 2.0**-29 * math.sqrt(2 << gates.qubits)
+    drift = (2.0**-29 if word == I32 else 2.0**-100) * math.sqrt(2 << gates.qubits)
     limit = (2.0 if word == I32 else float(np.finfo(word).max)) / _SLACK
 
     def measure() -> float:
@@ -104,12 +117,14 @@ def run_sweeps(
             raise overflow(gates.number(gate), word, gates.place(gate))
 
     watcher, norm = WATCHER.get(), 1.0 if step.unit_norm else math.inf
-    for sweep, (growth, first, last) in enumerate(zip(growths.tolist(), bounds, bounds[1:])):
+    for sweep, (growth, peak, first, last) in enumerate(
+        zip(growths.tolist(), peaks.tolist(), bounds, bounds[1:])
+    ):
         added = drift * (last - first)
-        if not (norm + added) * growth < limit:
+        if not (norm + added) * peak < limit:
             norm = measure()
-        norm = (norm + added) * growth
-        if norm < limit:
+        is_safe, norm = (norm + added) * peak < limit, (norm + added) * growth
+        if is_safe:
             run(sweep)
         else:
             for gate in range(first, last):

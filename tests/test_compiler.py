@@ -104,7 +104,7 @@ def test_the_edited_arithmetic_is_what_runs():
 
     pipeline = sb.default_pipeline().insert(RoundDown(), after="sweeps")
     edited = {
-        sb.digest(sb.compile(words, device=device, pipeline=pipeline)(0.3))
+        sb.digest(sb.compile(words, device=device, check="probe", pipeline=pipeline)(0.3))
         for device in ("cpu", "cuda:emulated")
     }
     assert len(edited) == 1 and sb.digest(words(0.3)) not in edited

@@ -9,6 +9,9 @@ import samebits as sb
 from samebits.codegen.iree import processors
 from samebits.codegen.program import Target
 from samebits.frontend import memo
+from samebits.ir.plan import Tiling
+from samebits.passes.exact.flips import gather_flips
+from samebits.passes.exact.planner import plan_sweeps, rename_swaps
 from samebits.runtime import sweeps
 from samebits.runtime.devices import open_device
 from tests.helpers import assert_same_bits, python, random_circuit
@@ -177,3 +180,23 @@ def test_an_index_past_two_to_the_31():
     state = sb.simulate(sb.Circuit(32).x(31), device=present("cuda"))
     assert state.words[2**31].tolist() == [2**30, 0]
     assert state.sample(3).tolist() == [2**31] * 3
+
+
+def test_flips_move_into_sweeps_and_fresh_qubits_cut_them(device):
+    circuit = sb.Circuit(19)
+    for layer in range(3):
+        for qubit in range(19):
+            circuit.ry(0.1 + qubit + layer, qubit)
+        for qubit in range(layer % 2, 18, 2):
+            circuit.cx(qubit, qubit + 1)
+        circuit.swap(0, 18 - layer).rzz(0.4, 3, 17)
+    gates = rename_swaps(circuit.storage.table(19), 0)[0]
+    order = gather_flips(gates, Tiling(13, 4, 4, 0))
+    before, after = (
+        plan_sweeps(table, Tiling(13, 4, 4, 0), None) for table in (gates, gates.rows(order))
+    )
+    assert len(after) < len(before)
+    state = sb.simulate(circuit, "c64", device)
+    # The interpreter takes seconds for this.
+    assert state.digest() == "9b20b3b1c37643e9bdfe060817ed2b737845bbbd0903a40f5cd1409ec5e0a28b"
+    assert state.evidence.coverage["gates_scanned"] == len(circuit)

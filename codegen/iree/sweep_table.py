@@ -42,7 +42,7 @@ def encode(plan: Plan, lane_bits: int) -> tuple[Data, Data]:
     parity = np.where(forms == Form.DIAGONAL, targets, 0)
     pair_targets = np.where((forms >= Form.FLIP) | (overlaps > Overlap.OWN), targets, 0)
 
-    numbers = np.zeros((len(Form) + len(Overlap), lane_bits + 1), I64)
+    numbers = np.zeros((FIRST_OVERLAP + len(Overlap), lane_bits + 1), I64)
     summing = [(FIRST_OVERLAP + overlap, bit) for overlap, bit in overlap_routines(lane_bits)]
     for number, (form, target) in enumerate([*routines(lane_bits), *summing]):
         numbers[form, target] = number

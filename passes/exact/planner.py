@@ -2,22 +2,30 @@
 Plans the sweeps of a circuit. Gates that round stay in program order.
 
 Three exact shortcuts apply. A swap after a basis state only renames qubits. `cx; diagonal; cx` is
-one diagonal chosen by parity. Tiles that are known to be zero stay zero, so they are skipped.
+one diagonal chosen by parity. Tiles that are known to be zero stay zero, so they are skipped,
+and sweeps are cut so that this saves most.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 
 from samebits.ir.gates import CODES, KINDS, OVERLAPS_OF, Form, Overlap
-from samebits.ir.plan import FIRST_OVERLAP, STAGE, STEP, SWEEP, Plan, Tiling
+from samebits.ir.plan import FIRST_OVERLAP, STAGE, STEP, SWEEP, TURN, Plan, Tiling
 from samebits.ir.table import GateTable
 from samebits.ir.types import I64, Data
 
 _FORMS = np.array([kind.form for kind in KINDS], I64)
 # Progress and interrupts are seen between sweeps, so none may be very long.
 _LONGEST_SWEEP = 2048
+# The work for one amplitude: of a step by its form, and of loading and storing it.
+_WORK = np.array([0, 2, 3, 5, 3, 5, 5, 8, 9, 5])
+_PASS_WORK = 60
+# Launching a sweep takes as long as a pass over this many qubits' amplitudes.
+_LAUNCH_QUBITS = 17
 
 
 def _triples(starts: Data) -> Iterator[int]:
@@ -63,7 +71,7 @@ def rename_swaps(gates: GateTable, initial: int) -> tuple[GateTable, int]:
     return renamed, sum((initial >> qubit & 1) << name for qubit, name in enumerate(names))
 
 
-def _steps(gates: GateTable) -> tuple[Data, Data]:
+def steps_of(gates: GateTable, turns: bool = False) -> tuple[Data, Data]:
     """The steps, and for each the first gate that it stands for."""
     steps = np.zeros(len(gates), STEP)
     steps["form"], steps["gate"] = _FORMS[gates.kinds], np.arange(len(gates))
@@ -78,6 +86,13 @@ def _steps(gates: GateTable) -> tuple[Data, Data]:
     steps["controls"][rows] = 0
     steps["form"][rows + 1] = steps["form"][rows + 2] = Form.IDENTITY
 
+    if turns:
+        is_pair = (gates.kinds[:-1] == CODES["lead"]) & (gates.kinds[1:] == CODES["shear"])
+        is_pair &= (gates.targets[:-1] == gates.targets[1:]) & (
+            gates.controls[:-1] | gates.controls[1:] == 0
+        )
+        steps["form"][:-1][is_pair], steps["form"][1:][is_pair] = TURN, Form.IDENTITY
+
     kept = np.flatnonzero(steps["form"] != Form.IDENTITY)
     return steps[kept], kept
 
@@ -91,6 +106,14 @@ def _runs(needs: list[int], always: int, size: int, longest: int) -> Iterator[tu
             start, qubits = step, always
         qubits |= need
     yield start, len(needs), qubits
+
+
+def _tiles(needs: list[int], tiling: Tiling) -> Iterator[tuple[int, int, int]]:
+    return _runs(needs, (1 << tiling.tile_low) - 1, tiling.tile, _LONGEST_SWEEP)
+
+
+def count_sweeps(needs: list[int], tiling: Tiling) -> int:
+    return sum(1 for _ in _tiles(needs, tiling))
 
 
 def _fill(qubits: int, size: int, *pools: int) -> int:
@@ -115,9 +138,40 @@ def _track(steps: Data, known: int, bits: int) -> tuple[int, int]:
     return known, bits
 
 
+def _cheapest_end(steps: Data, needs: list[int], busy: int, tile: int) -> int:
+    """
+    How many of a sweep's steps to take first. `busy` are the qubits that its tiles span anyway.
+
+    Each further qubit doubles the amplitudes, so earlier steps may be cheaper in their own sweep.
+    """
+    ends, sizes = [], []
+    for step, need in enumerate(needs):
+        if need & ~busy:
+            ends.append(step)
+            sizes.append(2.0 ** max(busy.bit_count(), tile))
+        busy |= need
+    ends.append(len(needs))
+    sizes.append(2.0 ** max(busy.bit_count(), tile))
+    work = np.cumsum([0, *_WORK[steps["form"]] / 2.0 ** np.bitwise_count(steps["controls"])])
+
+    @cache
+    def best(start: int) -> tuple[float, int]:
+        launch = _PASS_WORK * 2.0**_LAUNCH_QUBITS
+        return min(
+            (
+                (launch + (_PASS_WORK + work[end] - work[start]) * size + best(end)[0], end)
+                for end, size in zip(ends, sizes)
+                if end > start
+            ),
+            default=(0.0, start),
+        )
+
+    return best(0)[1]
+
+
 def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
     """`initial` is the index of the first state, if that is a basis state."""
-    steps, first_gates = _steps(gates)
+    steps, first_gates = steps_of(gates, bool(tiling.turns))
     needs = np.where(steps["form"] >= Form.FLIP, steps["target"], 0).tolist()
     # A state smaller than a stage is padded with qubits that stay 0.
     real = (1 << gates.qubits) - 1
@@ -127,8 +181,16 @@ def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
 
     stages: list[tuple[int, int]] = []
     sweeps = []
-    for start, end, tile in _runs(needs, tile_low, tiling.tile, _LONGEST_SWEEP):
-        tile = _fill(tile, tiling.tile, everything & ~known, everything)
+    end = 0
+    while end < len(steps) or not sweeps:
+        start = end
+        end += next(_tiles(needs[start : start + _LONGEST_SWEEP], tiling))[1]
+        if known and gates.qubits > _LAUNCH_QUBITS:
+            busy = real & ~known | tile_low
+            end = start + _cheapest_end(steps[start:end], needs[start:end], busy, tiling.tile)
+        tile = _fill(
+            reduce(or_, needs[start:end], tile_low), tiling.tile, everything & ~known, everything
+        )
         first_gate = int(first_gates[start]) if start else 0
         sweeps.append((len(stages), first_gate, tile, real & ~tile & ~known, bits & known & ~tile))
         # Stages that hold the low qubits want to be contiguous. Others leave them to threads.
@@ -141,7 +203,8 @@ def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
 
 def plan_adjoint(gates: GateTable, tiling: Tiling, marked: bytes) -> Plan:
     """Two states share each tile and stage. A marked gate's overlaps come just before it."""
-    plan = plan_sweeps(gates, tiling._replace(tile=tiling.tile - 1, stage=tiling.stage - 1), None)
+    halved = tiling._replace(tile=tiling.tile - 1, stage=tiling.stage - 1, turns=0)
+    plan = plan_sweeps(gates, halved, None)
     taken = np.array([[k in OVERLAPS_OF.get(form, ()) for k in Overlap] for form in Form])
     is_marked = np.frombuffer(marked, bool)[plan.steps["gate"], None]
     present = taken[_FORMS[gates.kinds[plan.steps["gate"]]]] & is_marked

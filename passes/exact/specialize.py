@@ -28,6 +28,8 @@ ROWS: dict[str, tuple[int | None, ...]] = {
     "diagonal": (None, None, 0, 0),
     "negate": (-1, 0, 0, 0),
 }
+# For a step of the form `plan.TURN`, which only floats have.
+FLOAT_ROWS: dict[str, tuple[int | None, ...]] = {"shear": (1, 0, None, 0)}
 # The rows for the amplitudes whose target is 0 and 1. The second covers the first.
 PAIR_ROWS = {
     Form.REAL: ("real", "real"),
@@ -57,8 +59,8 @@ def _drop_zeros(fn: str, args: Sequence[Value]) -> Value | None:
     zero = [constant is not None and bool(constant == 0) for constant in constants]
     if fn == "mul" and any(zero):
         return args[0].like(0.0)
-    if fn == "mul" and constants[0] == -1:
-        return -args[1]
+    if fn == "mul" and constants[0] in (-1, 1):
+        return args[1] if constants[0] == 1 else -args[1]
     if fn == "fma" and any(zero):
         return args[2] if zero[0] or zero[1] else args[0] * args[1]
     return None
@@ -95,7 +97,7 @@ def _specialize(sweep: SweepOp) -> None:
         # Adding zero turns -0.0 into 0.0.
         "leave": leave.finish([leave.args[0] + 0.0] if word in FLOATS else leave.args),
     }
-    for name, bound in ROWS.items():
+    for name, bound in (ROWS | FLOAT_ROWS if word in FLOATS else ROWS).items():
         row = _Folder([word] * 8, sweep.location)
         words = [
             arg if units is None else arg.like(units * one(word))

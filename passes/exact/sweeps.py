@@ -20,9 +20,10 @@ from samebits.ir.formats import FRACTION_BITS, format_name, one
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.names import SWEPT, name_part
 from samebits.ir.plan import Tiling
-from samebits.ir.types import I32, I64, ArrayType, DType
+from samebits.ir.types import I32, I64, ArrayType, Data, DType, c_strides
 from samebits.ir.value import Value, call, fma
 from samebits.passes.exact.cleanup import remove_dead_code
+from samebits.passes.exact.flips import gather_flips
 from samebits.passes.exact.planner import plan_adjoint, plan_sweeps, rename_swaps
 from samebits.passes.exact.readout import check_weight
 from samebits.passes.hints import Hints
@@ -79,6 +80,13 @@ def _basis_behind(state: Value) -> BasisOp | None:
     return op if isinstance(op, BasisOp) else None
 
 
+def _rows(matrices: Value, order: Data) -> Value:
+    """`matrices[..., order, :]`."""
+    builder, shape = matrices.builder, (*matrices.shape[:-2], len(order), 8)
+    firsts = builder.iota(matrices.shape).view(shape, (*c_strides(matrices.shape)[:-2], 0, 1))
+    return matrices.gather(firsts + builder.table(8 * order[:, None]).broadcast(shape))
+
+
 def _lower_apply(op: ApplyOp, builder: IRBuilder, tiling: Tiling) -> Value:
     state, matrices = map(builder.wrap, op.args)
     gates, initial, word = op.param("gates"), None, state.dtype
@@ -88,6 +96,9 @@ def _lower_apply(op: ApplyOp, builder: IRBuilder, tiling: Tiling) -> Value:
     elif word != I32:
         # Gates that run one at a time leave other amplitudes alone, so -0.0 has to go first.
         state = state + 0.0
+
+    if (order := gather_flips(gates, tiling)) is not None:
+        gates, matrices = gates.rows(order), _rows(matrices, order)
 
     sweep = SweepOp.make(
         [state.handle, _words(matrices, word).handle, matrices.handle],

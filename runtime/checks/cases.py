@@ -29,8 +29,8 @@ class Difference:
     """
     One of the `positions` of a semantic value is wrong, given the `inputs` that it came from.
 
-    If the value is a window of a circuit, `gates` has their numbers in the whole. A plan in an
-    illegal order may have been refused before any `actual` word was seen.
+    The value may be a window of a circuit. A plan in an illegal order is refused before any
+    `actual` word is seen.
     """
 
     value: SSAValue
@@ -38,7 +38,7 @@ class Difference:
     expected: Data | None
     actual: Data | None
     inputs: Mapping[SSAValue, Words]
-    gates: Data | None = None
+    is_window: bool = False
 
 
 class Found(Exception):
@@ -52,7 +52,6 @@ def found_in_gates(
     state: Words,
     gates: GateTable,
     matrices: Data,
-    numbers: Data,
     positions: Sequence[int],
     expected: Data | None = None,
     actual: Data | None = None,
@@ -61,7 +60,7 @@ def found_in_gates(
     builder = IRBuilder(new_block([state.type, rows.type]))
     result = builder.apply(ops.APPLY, *map(builder.wrap, builder.block.args), gates=gates)
     inputs: dict[SSAValue, Words] = dict(zip(builder.block.args, (state, rows)))
-    return Difference(result.handle, positions, expected, actual, inputs, numbers)
+    return Difference(result.handle, positions, expected, actual, inputs, is_window=True)
 
 
 def found_in_op(

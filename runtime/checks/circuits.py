@@ -16,7 +16,7 @@ from samebits.passes.pipeline import Pipeline
 from samebits.runtime.checks import order
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Difference, Found, found_in_gates, run_once
-from samebits.runtime.checks.cones import cube, rows_of, words_of
+from samebits.runtime.checks.cones import cube, words_of
 from samebits.runtime.checks.excerpts import excerpt
 from samebits.runtime.checks.windows import Windows
 from samebits.runtime.checks.words import Words, first_difference, read_words
@@ -100,7 +100,7 @@ class CircuitCheck:
         values = np.random.default_rng(0).uniform(-1, 1, len(index)) / len(index) ** 0.5
         state = Words(self._type, index, (values * one(word)).astype(word))
         rows = np.arange(fault, stop)
-        return found_in_gates(state, rows_of(gates, rows), matrices[rows], rows, index.tolist())
+        return found_in_gates(state, gates.rows(rows), matrices[rows], index.tolist())
 
     def _run_twin(
         self, op: ApplyOp, known: Mapping[SSAValue, Buffer], compute: Compute, shown: Difference

@@ -35,13 +35,6 @@ def words_of(amplitudes: Data) -> Data:
     return np.asarray(2 * amplitudes[:, None] + (0, 1)).reshape(-1)
 
 
-def rows_of(gates: GateTable, rows: slice | Data | list[int]) -> GateTable:
-    columns = (gates.kinds[rows], gates.targets[rows], gates.controls[rows])
-    origins = None if gates.origins is None else gates.origins[rows]
-    sources = None if gates.sources is None else gates.sources[rows]
-    return GateTable(gates.qubits, *columns, origins, gates.files, sources=sources)
-
-
 def confined(gates: GateTable, qubits: int, anchor: int) -> GateTable | None:
     """The gates as they act on `cube(anchor, qubits)`, unless one of them does not."""
     numbers, rows = bits_of(qubits), list(zip(gates.targets.tolist(), gates.controls.tolist()))
@@ -103,9 +96,9 @@ class Cone:
                 state = np.repeat(halves, 2, axis=1).reshape(-1, 2)
                 present |= 1 << target
             rows = slice(unit.start, unit.stop)
-            gates = rows_of(self._gates, rows)
+            gates = self._gates.rows(rows)
             acting = np.flatnonzero(gates.controls & ~present & ~self._anchor == 0)
-            if (own := confined(rows_of(gates, acting), present, self._anchor)) is not None:
+            if (own := confined(gates.rows(acting), present, self._anchor)) is not None:
                 state = circuits.apply(state, matrices[rows][acting], gates=own)
             if not unit.live >> target & 1:
                 halves = state.reshape(-1, 2, 1 << (present & (1 << target) - 1).bit_count(), 2)

@@ -24,10 +24,10 @@ def _op_name(op: Operation) -> str:
 
 def _row(narrowed: Narrowed, difference: Difference, is_backends: bool) -> int | None:
     """A backend gets the last gate wrong. A pass that needs two has put the first out of place."""
-    if difference.gates is not None and difference.actual is None:
+    if difference.is_window and difference.actual is None:
         return 0
     if narrowed.gates is None:
-        return None if difference.gates is None else 0
+        return 0 if difference.is_window else None
     return narrowed.gates[-1 if is_backends or len(narrowed.gates) > 2 else 0]
 
 
@@ -45,8 +45,6 @@ def explain(difference: Difference, device: Device, pipeline: Pipeline) -> Misma
     if isinstance(op, ApplyOp) and (row := _row(narrowed, difference, not fault.done)) is not None:
         gates = op.param("gates")
         gate = gates.number(row)
-        if difference.gates is not None and gates.sources is None:
-            gate = int(difference.gates[row])
         name = "c" * len(bits_of(int(gates.controls[row]))) + KINDS[gates.kinds[row]].name
         subject, where = f"gate {gate} ({name})", gates.place(row) or where
 

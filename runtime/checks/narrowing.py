@@ -17,7 +17,6 @@ from samebits.ir.errors import Error
 from samebits.ir.types import c_strides
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime.checks.cases import Case, Difference, Wrong, history
-from samebits.runtime.checks.cones import rows_of
 from samebits.runtime.checks.words import Words
 from samebits.runtime.device import Device
 
@@ -134,6 +133,6 @@ def _gates_case(
         if first < last:
             shape = (*matrices.shape[:-2], last - first, 8)
             rows = matrices.view(shape, c_strides(matrices.shape), 8 * first)
-            state = builder.apply(ops.APPLY, state, rows, gates=rows_of(gates, slice(first, last)))
+            state = builder.apply(ops.APPLY, state, rows, gates=gates.rows(slice(first, last)))
         states.append(state.handle)
     return Case.of([states[1].owner], [states[1]], history(states[2], [position], inputs))

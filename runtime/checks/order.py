@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from samebits.ir.gates import CODES, Form
-from samebits.ir.plan import FIRST_OVERLAP, Plan
+from samebits.ir.plan import FIRST_OVERLAP, TURN, Plan
 from samebits.ir.table import GateTable
 from samebits.ir.types import I64, U8, Data
-from samebits.runtime.checks.cones import rows_of
 
 _EXACT = [CODES[name] for name in ("x", "y", "z", "s", "sdg")]
 
@@ -28,20 +27,21 @@ class Executed:
     def between(self, first: int, last: int) -> tuple[GateTable, Data]:
         """The gates of these steps, and their rows."""
         span = slice(self.starts[first], self.starts[last])
-        return rows_of(self.gates, span), self.rows[span]
+        return self.gates.rows(span), self.rows[span]
 
 
 def executed(plan: Plan) -> Executed:
     """`rows` are their numbers in the plan's table. Qubits are those that the steps name."""
     steps, table = plan.steps, plan.gates
     has_parity = (steps["form"] == Form.DIAGONAL) & (np.bitwise_count(steps["target"]) == 2)
-    counts = np.where(has_parity, 3, steps["form"] < FIRST_OVERLAP)
+    counts = 1 + 2 * has_parity + (steps["form"] == TURN) - (steps["form"] >= FIRST_OVERLAP)
     starts = np.concatenate([[0], np.cumsum(counts)]).astype(I64)
     step = np.repeat(np.arange(len(steps)), counts)
     offset = np.arange(len(step)) - starts[step] - has_parity[step]
     rows = np.clip(steps["gate"][step] + offset, 0, max(len(table) - 1, 0))
-    gates = rows_of(table, rows)
+    gates = table.rows(rows)
 
+    is_cx = has_parity[step] & (offset != 0)
     masks, controls = steps["target"][step], steps["controls"][step]
     targets = np.where(
         has_parity[step], masks & 1 << table.targets[steps["gate"]][step].astype(I64), masks
@@ -49,9 +49,9 @@ def executed(plan: Plan) -> Executed:
     return Executed(
         replace(
             gates,
-            kinds=np.where(offset != 0, CODES["x"], gates.kinds).astype(U8),
+            kinds=np.where(is_cx, CODES["x"], gates.kinds).astype(U8),
             targets=np.bitwise_count(targets - 1).astype(U8),
-            controls=np.where(offset != 0, masks ^ targets, controls),
+            controls=np.where(is_cx, masks ^ targets, controls),
         ),
         rows,
         starts,
@@ -112,7 +112,7 @@ def scan(
     """The first gate that is missing, altered or out of place, and where each qubit first lies."""
     gates, rows, places = _with_swaps(run, plan.gates, _renamed_swaps(plan.gates, circuit))
     numbers = np.flatnonzero(circuit.kinds != CODES["id"])
-    wanted = rows_of(circuit, numbers)
+    wanted = circuit.rows(numbers)
     if wanted == gates and np.array_equal(rows, numbers) and matrices is planned_matrices:
         return None, places
 

@@ -18,7 +18,7 @@ from samebits.ir.types import F64, I64, ArrayType, Data
 from samebits.runtime import host
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Found, found_in_gates, found_in_op
-from samebits.runtime.checks.cones import Cone, bits_of, confined, cube, rows_of, words_of
+from samebits.runtime.checks.cones import Cone, bits_of, confined, cube, words_of
 from samebits.runtime.checks.order import Executed
 from samebits.runtime.checks.window_choice import Choice, Window
 from samebits.runtime.checks.words import Words, first_difference, read_words
@@ -88,7 +88,7 @@ class Windows:
             actual = self._read(state, outputs) + 0
             if (at := first_difference(expected, actual)) is not None:
                 seen = ([int(outputs[at])], expected[at], actual[at])
-                raise Found(found_in_gates(start, gates, matrices, rows, *seen))
+                raise Found(found_in_gates(start, gates, matrices, *seen))
         self._budget.covered.update(words=len(outputs) * len(starts), gates_replayed=len(gates))
 
     def _replay_overlap(self, window: Window, anchor: int, running: int) -> Iterator[None]:
@@ -100,7 +100,7 @@ class Windows:
         shards = sums.nbytes // (16 * rows * step.entries)
         row = gate * len(Overlap) + form - FIRST_OVERLAP
         index = words_of((self._entry * shards + np.arange(shards)) * rows + row)
-        gates = confined(rows_of(step.plan.gates, [gate]), running, anchor)
+        gates = confined(step.plan.gates.rows([gate]), running, anchor)
         states = [self._read(state, words_of(cube(anchor, running))) for state in self._states]
         before = sums.take(index, 8).view(I64)
         yield

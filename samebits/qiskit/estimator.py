@@ -75,6 +75,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         format: str = "c128",
         device: str | None = None,
         check: str | None = None,
+        optimize: int = 0,
     ):
         self._word = word_type(format)
         if not isinstance(seed, np.random.Generator):
@@ -82,7 +83,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         self._default_precision, self._seed = default_precision, seed
         self._check = None if check is None else check_level(check)
         self._device = None if device is None else device_name(device)
-        self._options: dict[str, Any] = {"format": format, "device": device}
+        self._options: dict[str, Any] = {"format": format, "device": device, "optimize": optimize}
 
     @property
     def default_precision(self) -> float:

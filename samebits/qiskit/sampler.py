@@ -40,7 +40,9 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         format: str = "q30",
         device: str | None = None,
         check: str | None = None,
+        optimize: int = 0,
     ):
+        self._optimize = optimize
         word_type(format)
         if not isinstance(seed, np.random.Generator):
             job_seed(seed)
@@ -84,7 +86,9 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         }
         for entry in np.ndindex(pub.shape):
             circuit = Circuit.from_qiskit(source, values[entry])
-            bits = measured_bits(circuit, pub.shots, int(seeds[entry]), self._format, self._device)
+            bits = measured_bits(
+                circuit, pub.shots, int(seeds[entry]), self._format, self._device, self._optimize
+            )
             for name, own in columns.items():
                 packed[name][entry] = np.packbits(bits[:, own], axis=1, bitorder="little")[:, ::-1]
         data = {name: BitArray(packed[name], len(own)) for name, own in columns.items()}
