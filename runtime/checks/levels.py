@@ -7,6 +7,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from samebits.codegen.hosting import host_work
 from samebits.codegen.program import Program
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
@@ -56,7 +57,8 @@ class Checked:
     def _evidence(self, level: str, coverage: dict[str, Any]) -> Evidence:
         device = self.device
         coverage = coverage | {"probe": dict(device.probed)}
-        return Evidence(device.name, device.provenance, level, coverage, (), device.host_work)
+        work = (*device.host_work, *host_work(self._program.binaries))
+        return Evidence(device.name, device.provenance, level, coverage, (), work)
 
     def _timed(
         self, arguments: Sequence[Buffer], overwriting: Overwriting, spot: Inspector | None = None

@@ -15,12 +15,17 @@ def emit(
     file: files.CircuitFile,
     target: Annotated[str, typer.Option(help="A device, or one such as cpu:aarch64.")],
     stage: Annotated[str | None, typer.Option(help="Print the IR after this pass.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the source's files to this folder.")
+    ] = None,
     format: files.Format = "q30",
     optimize: files.Optimize = 0,
     inputs: files.Inputs = None,
     plugin: plugins.Option = None,
 ) -> None:
     """Print the source that a circuit lowers to. It needs no device."""
+    if stage is not None and output is not None:
+        raise TraceError("--output writes source, not a stage", hint="leave one of the two out")
     pipeline = plugins.pipeline_in(plugins.load(plugin))
     lowered = lower(
         files.read_circuit(file, inputs), target, format, optimize=optimize, pipeline=pipeline
@@ -28,7 +33,13 @@ def emit(
     if stage is not None and stage not in lowered.stages:
         hint = f"the stages are {', '.join(lowered.stages)}"
         raise TraceError(f"there is no stage called {stage!r}", hint=hint)
-    sys.stdout.write(lowered.source if stage is None else lowered.stages[stage])
+    if output is None:
+        sys.stdout.write(lowered.source if stage is None else lowered.stages[stage])
+        return
+    for name, text in lowered.files.items():
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+        (output / name).write_text(text)
+        print(output / name)
 
 
 def opt(
