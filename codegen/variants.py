@@ -7,9 +7,10 @@ from typing import Generic, TypeVar
 from xdsl.ir import Operation
 
 from samebits.codegen.program import Target
-from samebits.ir.dialects.array import ReduceOp
+from samebits.ir.dialects.array import DotOp, ReduceOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.circuit import ApplyOp, OverlapsOp
+from samebits.ir.dialects.products import THIN
 from samebits.ir.formats import FORMATS
 
 Setting = TypeVar("Setting")
@@ -51,3 +52,14 @@ def circuit_family(
 
 def reduce_family(base: Setting, variants: Mapping[str, Setting]) -> Family[Setting]:
     return Family("reduce", base, variants, lambda op: isinstance(op, ReduceOp), "sum of|32 max$")
+
+
+def dot_family(
+    name: str, base: Setting, variants: Mapping[str, Setting], is_thin: bool = False
+) -> Family[Setting]:
+    """A choice for the products that have few rows or columns, or for the others."""
+
+    def serves(op: Operation) -> bool:
+        return isinstance(op, DotOp) and (min(op.type.shape[1:]) <= THIN) == is_thin
+
+    return Family(name, base, variants, serves, "matmul")

@@ -18,6 +18,7 @@ from samebits.ir.dialects.attributes import APPENDIX, GateTableAttr, PlanAttr, a
 from samebits.ir.dialects.circuit import CIRCUIT
 from samebits.ir.dialects.control import CONTROL
 from samebits.ir.dialects.kernel import KERNEL
+from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import Place, TraceError
 
 _DATA_LINE = re.compile(r"^// data (\w+) (\S+)\s*$", re.MULTILINE)
@@ -29,6 +30,7 @@ def new_context() -> Context:
     context = Context()
     for dialect in (Builtin, Func, ARRAY, CIRCUIT, CONTROL, KERNEL, AIE):
         context.load_dialect(dialect)
+    context.load_op(DotKernelOp)
     return context
 
 

@@ -24,6 +24,8 @@ class Hints:
     column_block: int = 16
     # Reductions and maps over rows up to this length become one `kernel.rows`.
     longest_row: int = 0
+    # How many outputs keep the device busy in a `kernel.dot`. 0 if it has no such kernel.
+    product_outputs: int = 0
 
     def attach(self, module: ModuleOp) -> None:
         fields = {name: encode(value) for name, value in vars(self).items()}

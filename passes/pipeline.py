@@ -14,10 +14,12 @@ from samebits.ir.text import new_context, verify
 from samebits.passes.exact.buffers import Buffers
 from samebits.passes.exact.cleanup import CommonSubexpressions, DeadCode
 from samebits.passes.exact.decompose import Decompose
+from samebits.passes.exact.epilogues import Epilogues
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.exact.fuse import Fuse
 from samebits.passes.exact.halves import Halves
 from samebits.passes.exact.loops import Loops
+from samebits.passes.exact.products import Products
 from samebits.passes.exact.readout import Readout
 from samebits.passes.exact.simplify import Simplify
 from samebits.passes.exact.specialize import Specialize
@@ -29,6 +31,7 @@ Observer = Callable[[str, ModuleOp], None]
 
 _SEMANTIC = (Expand(),)
 _EXACT = (
+    Products(),
     Decompose(),
     Readout(),
     Sweeps(),
@@ -39,6 +42,7 @@ _EXACT = (
     Specialize(),
     Loops(),
     Fuse(),
+    Epilogues(),
     Buffers(),
 )
 PASSES: dict[str, ModulePass] = {p.name: p for p in (*_SEMANTIC, *_EXACT, FloatProducts())}

@@ -10,12 +10,14 @@ from xdsl.passes import ModulePass
 
 from samebits.codegen.cuda import emulation, nvrtc, variants
 from samebits.codegen.cuda.grids import map_kernel, reduce_kernel
+from samebits.codegen.cuda.products import dot_kernel
 from samebits.codegen.cuda.sweep import sweep_kernel
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source
 from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
+from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.formats import format_name
 from samebits.passes.hints import Hints
 
@@ -25,6 +27,9 @@ class _Emitter:
     target: Target
 
     def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
+        if isinstance(op, DotKernelOp):
+            tile, width = variants.DOT.chosen(self.target), variants.DOT_THIN.chosen(self.target)
+            return dot_kernel(op, tile, width)
         return reduce_kernel(op) if isinstance(op, ReduceKernelOp) else map_kernel(op)
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
@@ -43,6 +48,7 @@ class CudaBackend:
     def hints(self, target: Target) -> Hints:
         return Hints(
             reduce_block=variants.REDUCE.chosen(target),
+            product_outputs=variants.DOT_SPLIT.chosen(target),
             q30=variants.SWEEPS["q30"].chosen(target).tiling,
             c64=variants.SWEEPS["c64"].chosen(target).tiling,
             c128=variants.SWEEPS["c128"].chosen(target).tiling,

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from samebits.codegen.variants import Family, circuit_family, reduce_family
+from samebits.codegen.cuda.products import TILES, Tile
+from samebits.codegen.variants import Family, circuit_family, dot_family, reduce_family
 from samebits.ir.plan import Tiling
 
 
@@ -37,5 +38,12 @@ SWEEPS = {
     "c128": _sweeps("c128", Tiling(12, 3, 4, 0), 256),
 }
 REDUCE = reduce_family(1024, {"block256": 256, "block512": 512})
+# None leaves the choice to each product's shape.
+DOT: Family[Tile | None] = dot_family("dot", None, {tile.name: tile for tile in TILES})
+DOT_THIN: Family[int | None] = dot_family(
+    "dot_thin", None, {f"columns{width}": width for width in (8, 16)}, is_thin=True
+)
+# Below this many outputs, a product's runs are computed side by side.
+DOT_SPLIT = dot_family("dot_split", 1 << 20, {"below262144": 1 << 18, "never": 1})
 
-FAMILIES: list[Family[Any]] = [*SWEEPS.values(), REDUCE]
+FAMILIES: list[Family[Any]] = [*SWEEPS.values(), REDUCE, DOT, DOT_THIN, DOT_SPLIT]

@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from samebits.codegen.iree import variants
 from samebits.codegen.iree.grids import map_kernel, reduce_kernel
 from samebits.codegen.iree.processors import PROCESSORS, Processor
+from samebits.codegen.iree.products import dot_kernel
 from samebits.codegen.iree.sweep import sweep_kernel
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
@@ -21,6 +22,7 @@ from samebits.codegen.schedule import emit_source
 from samebits.codegen.tools import run_tool
 from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
+from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import UnavailableError
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.hints import Hints
@@ -68,6 +70,8 @@ class _Emitter:
     target: Target
 
     def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
+        if isinstance(op, DotKernelOp):
+            return dot_kernel(op, self.processor, variants.DOT.chosen(self.target))
         if isinstance(op, ReduceKernelOp):
             return reduce_kernel(op, self.processor)
         return map_kernel(op, self.processor)
@@ -107,6 +111,7 @@ class IreeBackend:
         sweeps = variants.sweeps(target.arch)
         return Hints(
             reduce_block=variants.REDUCE.chosen(target),
+            product_outputs=variants.DOT_SPLIT.chosen(target),
             q30=sweeps["q30"].chosen(target),
             c64=sweeps["c64"].chosen(target),
             c128=sweeps["c128"].chosen(target),

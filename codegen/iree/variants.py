@@ -4,7 +4,8 @@ from functools import cache
 from typing import Any
 
 from samebits.codegen.iree.processors import PROCESSORS
-from samebits.codegen.variants import Family, circuit_family, reduce_family
+from samebits.codegen.iree.products import Blocking
+from samebits.codegen.variants import Family, circuit_family, dot_family, reduce_family
 from samebits.ir.plan import Tiling
 
 
@@ -32,7 +33,19 @@ def sweeps(arch: str) -> dict[str, Family[Tiling]]:
 # Whether the products are computed in float64.
 PRODUCT_Q30 = circuit_family("product", "q30", True, {"integer": False})
 REDUCE = reduce_family(2048, {"block512": 512, "block1024": 1024})
+DOT = dot_family(
+    "dot",
+    Blocking(),
+    {
+        "block2048": Blocking(row_bytes=2048),
+        "block512": Blocking(row_bytes=512),
+        "vectors3": Blocking(vectors=3),
+        "rows528": Blocking(most_rows=528),
+    },
+)
+# Below this many outputs, a product's runs are computed side by side.
+DOT_SPLIT = dot_family("dot_split", 1 << 10, {"below65536": 1 << 16})
 
 
 def families(arch: str) -> list[Family[Any]]:
-    return [PRODUCT_Q30, *sweeps(arch).values(), REDUCE]
+    return [PRODUCT_Q30, *sweeps(arch).values(), REDUCE, DOT, DOT_SPLIT]

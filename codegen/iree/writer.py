@@ -106,6 +106,10 @@ class Writer:
             result = self.op(f"arith.{op} {result}, {self.index(other)} : index")
         return result
 
+    def linear(self, start: Index, *terms: tuple[Index, int]) -> str:
+        """`start`, plus each index times its stride."""
+        return self.arith("addi", start, *(self.arith("muli", *term) for term in terms))
+
     def compare(self, predicate: str, a: Index, b: Index) -> str:
         return self.op(f"arith.cmpi {predicate}, {self.index(a)}, {self.index(b)} : index")
 
@@ -250,6 +254,12 @@ class Memory:
         else:
             types = f"{self.memref}, {type_name(BOOL, lanes)}, {vector}"
             self.writer.line(f"vector.maskedstore {self.at(index)}, {mask}, {value} : {types}")
+
+    def prefetch(self, index: Index) -> None:
+        """Asks for an element's cache line. The index may lie outside the buffer."""
+        self.writer.line(
+            f"memref.prefetch {self.at(index)}, read, locality<3>, data : {self.memref}"
+        )
 
     def _count_mask(self, count: str, lanes: int) -> str:
         return self.writer.op(f"vector.create_mask {count} : {type_name(BOOL, lanes)}")

@@ -1,0 +1,220 @@
+"""`kernel.dot` on a card: the sizes, layouts and arithmetic that `products.cuh` is filled with."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from xdsl.ir import Block
+
+from samebits.codegen.cuda.expressions import Statements, c_type
+from samebits.codegen.kernels import NAME, Bindings, Grid
+from samebits.ir.dialects.attributes import array_type, dtype_of
+from samebits.ir.dialects.products import RUN, THIN, Axis, DotKernelOp, Factor
+from samebits.ir.kernel_builder import index_type
+
+_PACK_BYTES = 16
+# The most that every card since Turing gives a block.
+_SHARED_BYTES = 64 << 10
+# About this many warps keep a large card's multipliers busy.
+_BUSY_WARPS = 768
+# An epilogue of at most this many ops is repeated, so that its loads overlap.
+_SHORT_EPILOGUE = 48
+
+
+class Tile(NamedTuple):
+    """
+    A block computes `height` by `width` outputs, `slab` terms between two barriers, and a thread
+    `down` by `across` of them. Registers are rationed so that `resident` blocks run together.
+    """
+
+    height: int
+    width: int
+    slab: int
+    down: int
+    across: int
+    resident: int
+
+    @property
+    def name(self) -> str:
+        return f"tile{self.height}x{self.width}x{self.slab}_{self.down}x{self.across}"
+
+    @property
+    def threads(self) -> int:
+        return self.height * self.width // (self.down * self.across)
+
+
+# From the fastest on a large product to the one that gives the most threads.
+TILES = (
+    Tile(128, 128, 8, 8, 8, 2),
+    Tile(128, 64, 8, 8, 8, 4),
+    Tile(64, 64, 16, 8, 4, 4),
+    Tile(32, 64, 16, 4, 4, 4),
+    Tile(16, 32, 16, 4, 4, 8),
+)
+
+
+class _Plan(NamedTuple):
+    """The name of a function in the header, its constants, and its launch."""
+
+    function: str
+    constants: dict[str, int]
+    is_swapped: bool
+    blocks: int
+    threads: int
+    resident: int
+    shared: int
+
+
+@cache
+def _header() -> str:
+    return Path(__file__).with_name("products.cuh").read_text()
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _blocks(op: DotKernelOp, tile: Tile) -> int:
+    matrices, rows, columns = op.extents
+    return matrices * _ceil_div(rows, tile.height) * _ceil_div(columns, tile.width)
+
+
+def _fits(op: DotKernelOp, tile: Tile) -> bool:
+    """Wide elements take two registers each."""
+    return op.dtype.itemsize == 4 or tile.down * tile.across <= 16
+
+
+def _best_tile(op: DotKernelOp) -> Tile:
+    """The first that fills the card, and does not lie mostly outside the matrix."""
+    fitting = [tile for tile in TILES if _fits(op, tile)]
+    least = min(_blocks(op, tile) * tile.height * tile.width for tile in fitting)
+    snug = [t for t in fitting if _blocks(op, t) * t.height * t.width <= 1.2 * least]
+    busy = [tile for tile in snug if _blocks(op, tile) * tile.threads >= 32 * _BUSY_WARPS]
+    return busy[0] if busy else next((t for t in snug[::-1] if t.threads >= 128), snug[0])
+
+
+def _tiled(op: DotKernelOp, tile: Tile) -> _Plan:
+    constants = {name.upper(): size for name, size in tile._asdict().items()}
+    constants["TOGETHER"] = 4 if len(op.body.ops) <= _SHORT_EPILOGUE else 1
+    elements = 2 * max(tile.slab * (tile.height + tile.width + 8), tile.threads * tile.across)
+    shared = elements * op.dtype.itemsize
+    return _Plan("tiled", constants, False, _blocks(op, tile), tile.threads, tile.resident, shared)
+
+
+def _thin(op: DotKernelOp, width: int | None) -> _Plan:
+    matrices, *sides = op.extents
+    rows, columns = sorted(sides)
+    line = RUN * op.dtype.itemsize + _PACK_BYTES
+    # Eight columns make whole sectors. More share the rows, if there are blocks to spare.
+    width = width or (16 if matrices * columns >= 16 * _BUSY_WARPS else 8)
+    room = (_SHARED_BYTES - RUN * op.dtype.itemsize) // line
+    runs = _ceil_div(op.depth, RUN)
+    runs = _ceil_div(runs, _ceil_div(runs, min(room // (rows + width), RUN // (rows * width))))
+    shared = runs * (rows + width) * line + RUN * op.dtype.itemsize
+    blocks = matrices * _ceil_div(columns, width)
+    return _Plan(
+        "thin", {"WIDTH": width, "RUNS": runs}, sides[1] < sides[0], blocks, RUN, 1, shared
+    )
+
+
+def _offset(axis: Axis) -> str:
+    """Of index `i`, which is never negative."""
+    terms, inner = [], 1
+    for level, (extent, stride) in reversed(list(enumerate(axis.levels))):
+        quotient = f"(U)i / {inner}" if inner > 1 else "(U)i"
+        terms.append(f"(I)({quotient}{f' % {extent}' if level else ''}) * {stride}")
+        inner *= extent
+    return " + ".join(terms) or "0"
+
+
+def _vector(factor: Factor, along: Axis, width: int) -> int:
+    """How many neighbours along an axis can be read at once. Buffers are aligned."""
+    strides = [stride for axis in factor.axes for _, stride in axis.levels]
+    if along.stride != 1:
+        return 1
+    strides.remove(1)
+    is_aligned = all(n % width == 0 for n in (factor.offset, along.levels[-1][0], *strides))
+    return width if is_aligned else 1
+
+
+def _constants(constants: dict[str, int]) -> str:
+    listed = ", ".join(f"{name} = {int(value)}" for name, value in constants.items())
+    return f"static constexpr I {listed};"
+
+
+def _layout(name: str, factor: Factor, op: DotKernelOp, plan: _Plan) -> list[str]:
+    along_depth = 0 < abs(factor.depth.stride) < abs(factor.free.stride)
+    # A thin kernel spreads only a power of two of lines over its threads.
+    along_depth |= plan.function == "thin" and name == "Left"
+    along = factor.depth if along_depth else factor.free
+    constants = {
+        "EXTENT": factor.free.extent,
+        "ALONG_DEPTH": along_depth,
+        "VECTOR": _vector(factor, along, _PACK_BYTES // op.dtype.itemsize),
+        "LINEAR": factor.depth.is_linear_in(plan.constants.get("SLAB", 1)),
+    }
+    functions = [
+        f"  static INLINE I {function}(I i) {{ return {_offset(axis)}; }}"
+        for function, axis in zip(("batch", "free", "depth"), factor.axes)
+    ]
+    return [f"struct {name} {{", "  " + _constants(constants), *functions, "};"]
+
+
+def _function(
+    name: str, block: Block, parameters: Sequence[str], order: Sequence[str]
+) -> list[str]:
+    code = Statements()
+    code.line(f"return {code.evaluate(block, order)[0]};")
+    listed = ", ".join(f"T {parameter}" for parameter in parameters)
+    return [f"static INLINE T {name}({listed}) {{", *code.lines, "}"]
+
+
+def _description(op: DotKernelOp, plan: _Plan) -> list[str]:
+    order = -1 if plan.is_swapped else 1
+    sizes = [array_type(value.type).size for value in op.operands[:2]]
+    index = c_type(index_type(*sizes, *op.extents, op.depth))
+    is_large = plan.constants.get("DOWN", 0) * plan.constants.get("ACROSS", 0) > 32
+    left, right = op.factors[::order]
+    members = [
+        f"using T = {c_type(op.dtype)};",
+        f"using Total = {'volatile ' * is_large}T;",
+        f"using I = {index};",
+        f"using U = u{index[1:]};",
+        _constants({"DEPTH": op.depth, "THREADS": plan.threads} | plan.constants),
+        *_layout("Left", left, op, plan),
+        *_layout("Right", right, op, plan),
+        *_function("term", op.term, ["a", "b", "sum"], [*["a", "b"][::order], "sum"]),
+        *_function("gather", op.gather, ["total", "sum"], ["total", "sum"]),
+    ]
+    return [f"struct {NAME}_product {{", *("  " + line for line in members), "};"]
+
+
+def dot_kernel(op: DotKernelOp, tile: Tile | None, width: int | None) -> tuple[str, Grid]:
+    """`tile`, or the `width` of a thin kernel, overrides the choice by shape."""
+    if min(op.extents[1:]) <= THIN:
+        plan = _thin(op, width)
+    else:
+        plan = _tiled(op, tile if tile and _fits(op, tile) else _best_tile(op))
+    bindings, order = Bindings(op), -1 if plan.is_swapped else 1
+    element, index = c_type(op.dtype), c_type(dtype_of(op.body.args[0]))
+    scalars = [f"s{k}" for k in range(len(op.scalars))]
+
+    code = Statements(bindings)
+    code.line(f"auto finish = [&]({index} matrix, {index} i, {index} j, {element} total) {{")
+    narrowed = [code.variable(dtype_of(op.body.args[0]), scalar) for scalar in scalars]
+    code.evaluate(op.body, ["matrix", *["i", "j"][::order], *narrowed, "total"])
+    code.line("};")
+    factors = ", ".join([f"(const {element}*)b{k} + offset{k}" for k in (0, 1)][::order])
+    code.line(f"products::{plan.function}<{NAME}_product>({factors}, finish);")
+
+    parameters = [
+        f"{'' if k in bindings.written else 'const '}void* __restrict__ b{k}"
+        for k in range(bindings.count)
+    ]
+    parameters += [f"i64 {name}" for name in ("offset0", "offset1", *scalars)]
+    head = f'extern "C" __global__ void __launch_bounds__({plan.threads}, {plan.resident}) {NAME}'
+    lines = [*_description(op, plan), f"{head}({', '.join(parameters)}) {{", *code.lines, "}"]
+    offsets = (factor.offset for factor in op.factors)
+    grid = Grid((*offsets, *op.scalars), plan.blocks, plan.threads, plan.shared)
+    return "\n".join([_header(), *lines]), grid
