@@ -226,7 +226,7 @@ class _Packed:
 
 
 class _Thin:
-    """Reads the right factor once, in its own order. Groups share out (matrix, strip of columns)."""
+    """Reads the right factor once, in its own order. Groups share out its strips of columns."""
 
     # Rows of the right factor that are read side by side, and the bytes of each.
     _STREAMS = 8
