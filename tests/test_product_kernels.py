@@ -81,7 +81,9 @@ def test_sizes_beyond_one_block(device):
 
 
 def test_doubles(device):
-    check({name: (WIDE | THIN)[name] for name in ("both transposed", "a column")}, device, np.float64)
+    check(
+        {name: (WIDE | THIN)[name] for name in ("both transposed", "a column")}, device, np.float64
+    )
 
 
 @pytest.mark.slow
