@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     failure: str | None = None
     refusal: str | None = None
     code: str | None = None
+    host_work: tuple[str, ...] = ()
 
 
 def _digest(data: Data) -> str:
@@ -44,17 +45,19 @@ def _device(name: str | None) -> Device:
 
 
 def _run(cases: Iterable[Case], source: Source, device: Device) -> Iterator[Outcome]:
+    from samebits.codegen.hosting import host_work
     from samebits.runtime.trials import build_trial, difference, run_trial
 
     trial, code = build_trial([*cases], source), digest_of_fields(source.units)
     try:
         results = run_trial(trial, device)
     except OutOfRangeError as error:
-        failure = f"gave no result, though the interpreter does: {error.message}"
-        yield from (Outcome(name, failure=f"{name} {failure}", code=code) for name in trial.names)
+        reason = f"gave no result, though the interpreter does: {error.message}"
+        yield from (Outcome(name, failure=f"{name} {reason}", code=code) for name in trial.names)
         return
     for number, (name, result) in enumerate(zip(trial.names, results)):
-        yield Outcome(name, _digest(result), difference(trial, number, result), code=code)
+        failure, work = difference(trial, number, result), host_work(source.units)
+        yield Outcome(name, _digest(result), failure, code=code, host_work=work)
 
 
 def outcomes(
@@ -155,7 +158,6 @@ def _identity(device: Device) -> dict[str, Any]:
         "target": target and f"{target.backend} {target.arch}",
         "toolchain": toolchain and _shortened(toolchain),
         "probe": device.probed,
-        "host_work": device.host_work,
     }
 
 
@@ -187,6 +189,7 @@ def certify(
     passes = pipeline and [step.name for step in (*pipeline.semantic, *pipeline.exact)]
     fields = {
         **_identity(opened),
+        "host_work": [*dict.fromkeys(sum((one.host_work for one in found), opened.host_work))],
         "corpus": VERSION,
         "pipeline": passes,
         "code": digest_of_fields(code) if code else None,

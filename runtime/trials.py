@@ -11,6 +11,7 @@ from samebits.ir.builder import IRBuilder, module_of, new_block
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.types import BOOL, COMPLEX, U8, ArrayType, Data, canonical, part_of
 from samebits.ir.value import EagerBuilder, Value
+from samebits.passes.host_parts import mark_host_parts
 from samebits.passes.pipeline import Pipeline, run_semantic
 from samebits.runtime import host, lowering
 from samebits.runtime.device import Buffer, Device
@@ -69,6 +70,7 @@ def lower_cases(
     def attempt(group: Sequence[Case]) -> Source | str:
         module = trace_cases(group)
         try:
+            mark_host_parts(module)
             run_semantic(module, pipeline)
             return lowering.lower_semantic(module, target, pipeline)
         except UnsupportedError as error:
