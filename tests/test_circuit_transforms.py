@@ -253,6 +253,18 @@ def test_vmap_gives_the_bytes_of_constants(format):
             assert_same_bits(batch[index], alone)
 
 
+@pytest.mark.parametrize("fixed_gates", [0, 40])
+def test_traced_angles_have_the_bits_of_constants(fixed_gates):
+    """Sines go by gate where most gates have angles, and otherwise by angle."""
+
+    def function(x):
+        circuit = sb.Circuit(1).u(x[0], x[1], x[2], 0).p(x[3], 0).rx(x[0], 0).u(x[3], x[2], x[1], 0)
+        return sb.simulate(circuit.sx([0] * fixed_gates), "c128").words
+
+    theta = angles(2, 4)
+    assert_same_bits(sb.vmap(function)(theta), [function(x.tolist()) for x in theta])
+
+
 def test_vmap_over_basis_states_and_seeds(format):
     def function(index, seed):
         state = sb.simulate(random_circuit(3, 8, seed=0), format, initial=index)

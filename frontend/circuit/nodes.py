@@ -31,10 +31,17 @@ def _padded(column: Data, length: int) -> Node:
 
 
 def matrices_of(circuit: Circuit) -> Node:
-    """Lengths are rounded up to powers of two, so that most circuits share one program."""
+    """
+    Lengths are rounded up to powers of two, so that most circuits share one program.
+
+    With traced angles, a circuit has a program of its own anyway, and a batch would pay for that.
+    """
     storage = circuit.storage
     rows = 1 << max(len(storage) - 1, 15).bit_length()
-    values = scalars_as_row(storage.params, 1 << max(len(storage.params) + 7, rows).bit_length())
+    length = 1 << max(len(storage.params) + 7, rows).bit_length()
+    if positions_of_arrays(storage.params):
+        rows, length = len(storage), len(storage.params) + 8
+    values = scalars_as_row(storage.params, length)
     kinds, slots = _padded(np.array(storage.kinds), rows), _padded(storage.slots(), rows)
     return record(ops.MATRICES, kinds, slots, values.node)
 

@@ -15,6 +15,8 @@ _CONSTANTS = np.array([0.0, 1.0, 0.5, _ROOT_HALF])
 # FACTORS starts with the cosines of this many angles, and then their sines.
 _ANGLES = 5
 _PARAMETERS = 3
+# The number of angles that `_angles_of_values` makes of each value.
+_USES = 3
 # The derivative of each of those angles by each parameter.
 _RATES = ((0.5, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 1, 1))
 
@@ -68,17 +70,36 @@ class _Gates:
         entries = self.by_gate(self.builder.iota((*self.batch, 1)), columns)
         return slots + entries * self.values.shape[-1]
 
-    def products(self, recipes: list[Data]) -> Value:
-        columns = len(recipes[0]) // len(KINDS)
+    def _angles_of_gates(self) -> Value:
         theta, phi, lam = (self.values.gather(self.first_parameter(_ANGLES) + k) for k in range(3))
         angles = phi + lam
         for position, angle in enumerate((theta * 0.5, theta, phi, lam)):
             angles = where(self.by_column(_ANGLES).eq(position), angle, angles)
+        return angles
+
+    def _angles_of_values(self) -> Value:
+        """For each value: its half, itself, and the sum of the next two."""
+        values, shape = self.values, (_USES, *self.values.shape)
+        position, last = self.builder.iota(values.shape), values.type.size - 1
+        phi, lam = (values.gather(call("minimum", position + k, last)) for k in (1, 2))
+        use = self.builder.iota((_USES,) + (1,) * len(values.shape)).broadcast(shape)
+        half, whole, both = (x.broadcast(shape) for x in (values * 0.5, values, phi + lam))
+        return where(use.eq(0), half, where(use.eq(1), whole, both))
+
+    def products(self, recipes: list[Data]) -> Value:
+        """Sines are costly, so they go by gate or by value, whichever makes fewer."""
+        columns, size = len(recipes[0]) // len(KINDS), self.values.type.size
+        by_value = _USES * self.values.shape[-1] < _ANGLES * self.shape[-1]
+        angles = self._angles_of_values() if by_value else self._angles_of_gates()
         cosines, sines = call("cos", angles), call("sin", angles)
 
         def factor(position: Value) -> Value:
-            gate = self.by_gate(self.builder.iota(self.shape), columns)
-            own = gate * _ANGLES + call("rem", position, _ANGLES)
+            angle = call("rem", position, _ANGLES)
+            if by_value:
+                places = np.array([0, size, size + 1, size + 2, 2 * size], I64)
+                own = self.first_parameter(columns) + lookup(places, angle)
+            else:
+                own = self.by_gate(self.builder.iota(self.shape), columns) * _ANGLES + angle
             constant = lookup(_CONSTANTS, call("maximum", position - 2 * _ANGLES, 0))
             trigonometric = where(position < _ANGLES, cosines.gather(own), sines.gather(own))
             return where(position < 2 * _ANGLES, trigonometric, constant)
