@@ -11,7 +11,10 @@ from samebits.passes.hints import Hints
 
 
 class Backend(Protocol):
-    """One that has variants to race also has `families(target)`, a list of `variants.Family`."""
+    """
+    Two more methods are optional. `families(target)` lists each `variants.Family` that may be
+    raced, and `gauges(target)` gives the `gauges.Gauges` that measure the device's limits.
+    """
 
     def hints(self, target: Target) -> Hints:
         """The sizes that the exact passes should plan for."""

@@ -12,6 +12,7 @@ from samebits.codegen.cuda import emulation, nvrtc, variants
 from samebits.codegen.cuda.grids import map_kernel, reduce_kernel
 from samebits.codegen.cuda.products import dot_kernel
 from samebits.codegen.cuda.sweep import sweep_kernel
+from samebits.codegen.gauges import Gauges
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source
@@ -59,6 +60,12 @@ class CudaBackend:
 
     def passes(self, target: Target) -> Sequence[ModulePass]:
         return ()
+
+    def gauges(self, target: Target) -> Gauges:
+        from samebits.codegen.cuda.gauges import kernels
+
+        texts, shapes = kernels()
+        return Gauges(_Emitter(target).unit(texts), shapes)
 
     def emit(self, module: ModuleOp, target: Target) -> Source:
         return emit_source(module, target, _Emitter(target))

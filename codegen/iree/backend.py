@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from samebits.codegen.gauges import Gauges
 from samebits.codegen.iree import variants
 from samebits.codegen.iree.grids import map_kernel, reduce_kernel
 from samebits.codegen.iree.processors import PROCESSORS, Processor
@@ -122,6 +123,13 @@ class IreeBackend:
 
     def families(self, target: Target) -> Sequence[Family[Any]]:
         return variants.families(target.arch)
+
+    def gauges(self, target: Target) -> Gauges:
+        from samebits.codegen.iree.gauges import kernels
+
+        emitter = _Emitter(PROCESSORS[target.arch], target)
+        texts, shapes = kernels(emitter.processor)
+        return Gauges(emitter.unit(texts), shapes)
 
     def emit(self, module: ModuleOp, target: Target) -> Source:
         return emit_source(module, target, _Emitter(PROCESSORS[target.arch], target))
