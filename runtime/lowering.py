@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +11,7 @@ from samebits.codegen.program import Program, Source, Target
 from samebits.ir.builder import main_of
 from samebits.ir.errors import BuildError, UnsupportedError
 from samebits.passes.exact.buffers import donate
+from samebits.passes.host_parts import mark_host_parts
 from samebits.passes.pipeline import Observer, Pipeline, run_passes, run_semantic, stage_names
 from samebits.runtime import cache, dump
 from samebits.runtime.plugins import Name, blaming
@@ -31,6 +32,7 @@ def _dumping(module: ModuleOp, observe: Observer | None) -> Observer | None:
 def make_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None = None) -> None:
     """Turns a traced module, in place, into the one that the interpreter runs."""
     dump.begin(module)
+    mark_host_parts(module)
     run_semantic(module, pipeline, _dumping(module, observe))
 
 
@@ -79,10 +81,14 @@ def build(source: Source) -> Program:
 
 @dataclass(frozen=True)
 class Lowered:
-    """`stages` has the IR after each pass, from `traced` to `kernel`. `source` is the output."""
+    """
+    `stages` has the IR after each pass, from `traced` to `kernel`. `source` is the output, and
+    `files` is that output as the files of a folder.
+    """
 
     stages: dict[str, str]
     source: str
+    files: dict[str, str] = field(default_factory=dict)
 
 
 def inspect(
@@ -100,4 +106,7 @@ def inspect(
     donate(main_of(module), donated)
     source = lower_semantic(module, target, pipeline, keep)
     keep("kernel", module)
-    return Lowered(dict(zip(stage_names(names), texts)), "\n".join(source.units.values()))
+    plugin = plugin_for(target)
+    with blaming(plugin.name, BuildError):
+        files = plugin.files(source.units)
+    return Lowered(dict(zip(stage_names(names), texts)), "\n".join(source.units.values()), files)

@@ -73,6 +73,10 @@ class DevicePlugin(ABC):
         """Whether the backend can run this op of the semantic module exactly."""
         return True
 
+    def files(self, units: Mapping[str, str]) -> dict[str, str]:
+        """What `emit -o` writes for a program's units, by path."""
+        return {unit + self.source_suffix: text for unit, text in units.items()}
+
     def mutants(self) -> Mapping[str, Callable[[Backend], Backend]]:
         """The ways to build the backend wrong on purpose. See `samebits.codegen.mutants`."""
         return {}

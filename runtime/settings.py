@@ -27,3 +27,13 @@ def threads() -> int | None:
 def dump_folder() -> Path | None:
     chosen = os.environ.get("SAMEBITS_DUMP")
     return Path(chosen).expanduser() if chosen else None
+
+
+def aie_python() -> str | None:
+    """The Python that has mlir-aie, if it is not this one."""
+    return os.path.expanduser(os.environ.get("SAMEBITS_AIE_PYTHON", "")) or None
+
+
+def aie_scalar() -> bool:
+    """Whether the NPU's kernels are built without the vector API."""
+    return os.environ.get("SAMEBITS_AIE_SCALAR", "") not in ("", "0")
