@@ -30,9 +30,9 @@ def schedule(function, *args):
         (lambda x: np.tanh(x.T[::2] * 2) + x[:, 0], 1),
         (lambda x: (np.exp(x) + 1, np.exp(x) - 1), 1),
         (lambda x: np.sqrt(x * x + 1).sum(axis=1), 1),
-        (lambda x: x - x.mean(axis=1, keepdims=True), 2),
+        (lambda x: x - x.mean(axis=1, keepdims=True), 1),
         (lambda x: x * np.exp(x[0]), 2),
-        (lambda x: sb.softmax(x, axis=1), 3),
+        (lambda x: sb.softmax(x, axis=1), 1),
     ],
     ids=["views", "two results", "into a sum", "out of a sum", "costly and broadcast", "softmax"],
 )
@@ -60,7 +60,7 @@ def test_one_binary_serves_every_length():
 def test_buffers_are_reused():
     def layers(x):
         for _ in range(12):
-            x = np.exp(x - x.max(axis=1, keepdims=True)).T
+            x = np.exp(x - x.max(axis=0, keepdims=True)).T
         return x
 
     planned = schedule(layers, MATRIX)

@@ -8,8 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from samebits.codegen.cuda import emulation, nvrtc, variants
-from samebits.codegen.cuda.grids import map_kernel, reduce_kernel
+from samebits.codegen.cuda import emulation, grids, nvrtc, variants
 from samebits.codegen.cuda.products import dot_kernel
 from samebits.codegen.cuda.sweep import sweep_kernel
 from samebits.codegen.gauges import Gauges
@@ -17,7 +16,7 @@ from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source
 from samebits.codegen.variants import Family
-from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
+from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.formats import format_name
 from samebits.passes.hints import Hints
@@ -31,7 +30,7 @@ class _Emitter:
         if isinstance(op, DotKernelOp):
             tile, width = variants.DOT.chosen(self.target), variants.DOT_THIN.chosen(self.target)
             return dot_kernel(op, tile, width)
-        return reduce_kernel(op) if isinstance(op, ReduceKernelOp) else map_kernel(op)
+        return grids.grid_kernel(op, variants.CHUNKS.chosen(self.target))
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
         code = sweep_kernel(op)
@@ -42,7 +41,8 @@ class _Emitter:
         return code._replace(text=nvrtc.limit_registers(code.text, threads, registers))
 
     def unit(self, kernels: Sequence[str]) -> str:
-        return "\n\n".join([Path(__file__).with_name("prelude.cuh").read_text(), *kernels]) + "\n"
+        prelude = Path(__file__).with_name("prelude.cuh").read_text()
+        return "\n\n".join([prelude, grids.header(), *kernels]) + "\n"
 
 
 class CudaBackend:
@@ -50,6 +50,8 @@ class CudaBackend:
         return Hints(
             reduce_block=variants.REDUCE.chosen(target),
             product_outputs=variants.DOT_SPLIT.chosen(target),
+            column_block=variants.COLUMNS.chosen(target),
+            longest_row=grids.LONGEST_ROW,
             q30=variants.SWEEPS["q30"].chosen(target).tiling,
             c64=variants.SWEEPS["c64"].chosen(target).tiling,
             c128=variants.SWEEPS["c128"].chosen(target).tiling,

@@ -114,23 +114,28 @@ class Statements:
         self.lines.append("  " * self.depth + text)
         self.depth += text.endswith("{")
 
-    def variable(self, dtype: DType, value: str) -> str:
+    def new_name(self) -> str:
         self._count += 1
-        self.line(f"{c_type(dtype)} v{self._count} = {value};")
         return f"v{self._count}"
+
+    def variable(self, dtype: DType, value: str) -> str:
+        name = self.new_name()
+        self.line(f"{c_type(dtype)} {name} = {value};")
+        return name
 
     def evaluate(self, block: Block, args: Sequence[str]) -> list[str]:
         self.names.update(zip(block.args, args))
         for op in block.ops:
             if not isinstance(op, YieldOp):
-                self._run(op, [self.names[operand] for operand in op.operands])
+                self.run(op)
         return [self.names[value] for value in yielded(block)]
 
     def _define(self, value: SSAValue, text: str) -> str:
         self.names[value] = self.variable(dtype_of(value), text)
         return self.names[value]
 
-    def _run(self, op: Operation, args: list[str]) -> None:
+    def run(self, op: Operation) -> None:
+        args = [self.names[operand] for operand in op.operands]
         if isinstance(op, ConstantOp):
             self._define(op.result, literal(op.value))
         elif isinstance(op, MapOp):

@@ -1,5 +1,6 @@
 """What a race may choose on `cuda`."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from samebits.codegen.cuda.products import TILES, Tile
@@ -37,7 +38,10 @@ SWEEPS = {
     "c64": _sweeps("c64", Tiling(13, 4, 4, 0), 128),
     "c128": _sweeps("c128", Tiling(12, 3, 4, 0), 256),
 }
-REDUCE = reduce_family(1024, {"block256": 256, "block512": 512})
+REDUCE = reduce_family(4096, {"block1024": 1024, "block2048": 2048})
+COLUMNS = replace(reduce_family(64, {"block16": 16, "block32": 32}), name="columns")
+# How many packs of a row one thread holds.
+CHUNKS = replace(reduce_family(4, {"chunks2": 2, "chunks8": 8, "chunks1": 1}), name="rows")
 # None leaves the choice to each product's shape.
 DOT: Family[Tile | None] = dot_family("dot", None, {tile.name: tile for tile in TILES})
 DOT_THIN: Family[int | None] = dot_family(
@@ -46,4 +50,4 @@ DOT_THIN: Family[int | None] = dot_family(
 # Below this many outputs, a product's runs are computed side by side.
 DOT_SPLIT = dot_family("dot_split", 1 << 20, {"below262144": 1 << 18, "never": 1})
 
-FAMILIES: list[Family[Any]] = [*SWEEPS.values(), REDUCE, DOT, DOT_THIN, DOT_SPLIT]
+FAMILIES: list[Family[Any]] = [*SWEEPS.values(), REDUCE, COLUMNS, CHUNKS, DOT, DOT_THIN, DOT_SPLIT]

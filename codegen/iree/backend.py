@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from samebits.codegen.gauges import Gauges
 from samebits.codegen.iree import variants
-from samebits.codegen.iree.grids import map_kernel, reduce_kernel
+from samebits.codegen.iree.grids import LONGEST_ROW, grid_kernel
 from samebits.codegen.iree.processors import PROCESSORS, Processor
 from samebits.codegen.iree.products import dot_kernel
 from samebits.codegen.iree.sweep import sweep_kernel
@@ -22,7 +22,7 @@ from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source
 from samebits.codegen.tools import run_tool
 from samebits.codegen.variants import Family
-from samebits.ir.dialects.kernel import GridOp, ReduceKernelOp, SweepOp
+from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import UnavailableError
 from samebits.passes.exact.float_products import FloatProducts
@@ -73,9 +73,7 @@ class _Emitter:
     def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
         if isinstance(op, DotKernelOp):
             return dot_kernel(op, self.processor, variants.DOT.chosen(self.target))
-        if isinstance(op, ReduceKernelOp):
-            return reduce_kernel(op, self.processor)
-        return map_kernel(op, self.processor)
+        return grid_kernel(op, self.processor, variants.CHAINS.chosen(self.target))
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
         return sweep_kernel(op, self.processor)
@@ -113,6 +111,8 @@ class IreeBackend:
         return Hints(
             reduce_block=variants.REDUCE.chosen(target),
             product_outputs=variants.DOT_SPLIT.chosen(target),
+            column_block=variants.COLUMNS.chosen(target),
+            longest_row=LONGEST_ROW,
             q30=sweeps["q30"].chosen(target),
             c64=sweeps["c64"].chosen(target),
             c128=sweeps["c128"].chosen(target),

@@ -1,22 +1,32 @@
-"""`kernel.map` and `kernel.reduce` as loops over vectors."""
+"""`kernel.map`, `kernel.reduce` and `kernel.rows` as loops over vectors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
-from samebits.codegen.iree.lanes import Arithmetic, Body, Lanes
+from samebits.codegen.iree.lanes import Body, Lanes
 from samebits.codegen.iree.processors import Processor
-from samebits.codegen.iree.writer import Index, Writer, type_name
+from samebits.codegen.iree.trees import Tree
+from samebits.codegen.iree.writer import Index, Memory, Writer, type_name
 from samebits.codegen.kernels import Bindings, Grid
+from samebits.codegen.phases import Phase, phases_of
+from samebits.codegen.strides import strides
 from samebits.ir.dialects.array import ConstantOp, MapOp
-from samebits.ir.dialects.attributes import array_type
-from samebits.ir.dialects.kernel import GridOp, LoopOp, ReduceKernelOp
-from samebits.ir.types import BOOL, U8
+from samebits.ir.dialects.attributes import dtype_of
+from samebits.ir.dialects.kernel import GridOp, LoadOp, LoopOp, ReduceKernelOp, RowsKernelOp
+from samebits.ir.types import BOOL, U8, DType
 
 # Waking the worker threads costs about as much as this many ops on one element.
 _WORK_OF_A_GROUP = 1 << 20
-_CHAINS = 4
+# Several vectors side by side keep the processor busy while each waits for its last result.
+# They take longer to compile, which only a short body on many points repays.
+MANY_POINTS = 1 << 16
+_MOST_CHAINED_OPS = 200
+_CACHE_LINE = 64
+# A row of this many float32 stays in the second-level cache.
+LONGEST_ROW = 1 << 16
 
 
 def _work(block: Block) -> int:
@@ -36,6 +46,28 @@ def _groups(op: GridOp, items: int) -> int:
     return max(1, min(items, math.prod(op.extents) * _work(op.body) // _WORK_OF_A_GROUP))
 
 
+def _lanes(op: GridOp, processor: Processor, chains: int, length: int) -> int:
+    """How many points run side by side, in runs of `length`."""
+    lanes = processor.vector_bytes // 4
+    chained = lanes * chains
+    if length < chained:
+        return lanes
+    if "latency_bound" in op.properties:
+        return chained
+    if math.prod(op.extents) < MANY_POINTS or (length % chained and length < 4 * chained):
+        return lanes
+    # Where lanes are no neighbours in memory, more of them only make more code.
+    stays_even = _even_accesses(op, chained) >= max(_even_accesses(op, lanes), 1)
+    is_short = sum(1 for _ in op.body.walk()) <= _MOST_CHAINED_OPS
+    return chained if is_short and stays_even else lanes
+
+
+def _even_accesses(op: GridOp, lanes: int) -> int:
+    found = strides(op, lanes)
+    places = [inner.operands[0] for inner in op.body.ops if "slot" in inner.properties]
+    return sum(place in found and found[place].step in (0, 1) for place in places)
+
+
 def _coordinates(writer: Writer, flat: str, extents: Sequence[Index]) -> list[str]:
     coordinates = []
     for extent in extents[:0:-1]:
@@ -44,23 +76,22 @@ def _coordinates(writer: Writer, flat: str, extents: Sequence[Index]) -> list[st
     return [flat, *reversed(coordinates)] if extents else []
 
 
-def _run_body(
-    op: GridOp, writer: Writer, lanes: int, point: list[str], axis: int, extent: Index
-) -> tuple[Body, list[Lanes]]:
-    """Runs the body on the lanes from `point` along `axis`, up to its `extent`."""
-    index = array_type(op.body.args[0].type).dtype
+def _arguments(op: GridOp, writer: Writer, point: Sequence[Index], axis: int) -> list[Lanes]:
+    """The lanes run from `point` along `axis`."""
+    index = dtype_of(op.body.args[0])
     scalars = writer.scalars[len(writer.scalars) - len(op.scalars) :]
     args = [Lanes(writer.from_index(value, index), index, 0) for value in (*point, *scalars)]
     args[axis] = args[axis]._replace(stride=1, aligned=True)
-    body = Body(writer, lanes, Bindings(op), writer.arith("subi", extent, point[axis]))
-    return body, body.evaluate(op.body, args)
+    return args
 
 
-def map_kernel(op: GridOp, processor: Processor) -> tuple[str, Grid]:
-    bindings, lanes = Bindings(op), processor.vector_bytes // 4
-    # Several vectors side by side keep the processor busy while each waits for its last result.
-    if "latency_bound" in op.properties and op.extents[-1] >= _CHAINS * lanes:
-        lanes *= _CHAINS
+def _fills_lanes(op: GridOp, length: int, lanes: int) -> bool:
+    """Small kernels never count on it, so that one binary serves every length."""
+    return length % lanes == 0 and math.prod(op.extents) >= MANY_POINTS
+
+
+def _map_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Grid]:
+    bindings, lanes = Bindings(op), _lanes(op, processor, chains, op.extents[-1])
     writer = Writer(processor, bindings.count, 1 + len(op.scalars))
     # Along a very short last extent, most lanes would be idle.
     axis = len(op.extents) - 1
@@ -68,6 +99,7 @@ def map_kernel(op: GridOp, processor: Processor) -> tuple[str, Grid]:
         axis = op.extents.index(max(op.extents))
     extents: list[Index] = [writer.scalars[0], *op.extents[1:]]
     length, others = extents[axis], extents[:axis] + extents[axis + 1 :]
+    is_full = _fills_lanes(op, op.extents[axis], lanes)
 
     per_row = writer.ceil_div(length, lanes)
     first, last = writer.share(writer.arith("muli", per_row, *others))
@@ -79,80 +111,154 @@ def map_kernel(op: GridOp, processor: Processor) -> tuple[str, Grid]:
         stop = writer.arith("minsi", writer.arith("subi", last, before), per_row)
         with writer.loop(start, stop) as vector:
             point.insert(axis, writer.arith("muli", vector.counter, lanes))
-            _run_body(op, writer, lanes, point, axis, length)
+            active = None if is_full else writer.arith("subi", length, point[axis])
+            body = Body(writer, lanes, bindings, active)
+            body.evaluate(op.body, _arguments(op, writer, point, axis))
     items = -(-math.prod(op.extents) // lanes)
     return writer.finish(bindings.written), Grid((op.extents[0], *op.scalars), _groups(op, items))
 
 
-class _Tree:
-    """Combines vectors of neighbouring elements as adjacent pairs."""
-
-    def __init__(self, op: ReduceKernelOp, writer: Writer, lanes: int):
-        self.writer, self.lanes = writer, lanes
-        self.combiner = op.regions[1].block
-        self.dtype = op.identity.dtype
-        self.vector = type_name(self.dtype, lanes)
-        self.identity = writer.constant(op.identity, self.dtype, lanes)
-
-    def combine(self, a: str, b: str) -> str:
-        arithmetic = Arithmetic(self.writer, self.lanes)
-        (result,) = arithmetic.evaluate(self.combiner, [Lanes(a, self.dtype), Lanes(b, self.dtype)])
-        return arithmetic.vector(result)
-
-    def pairs(self, a: str, b: str) -> str:
-        picks = (range(parity, 2 * self.lanes, 2) for parity in (0, 1))
-        return self.combine(*(self.writer.shuffle(a, b, half, self.vector) for half in picks))
-
-    def total(self, vector: str) -> str:
-        for _ in range(self.lanes.bit_length() - 1):
-            vector = self.pairs(vector, vector)
-        element = type_name(self.dtype)
-        return self.writer.op(f"vector.extract {vector}[0] : {element} from {self.vector}")
+Place = tuple[Memory, Callable[[Index], str]]
 
 
-def reduce_kernel(op: ReduceKernelOp, processor: Processor) -> tuple[str, Grid]:
-    bindings, lanes, block = Bindings(op), processor.vector_bytes // 4, op.param("block")
+def _sweep(
+    writer: Writer,
+    lanes: int,
+    length: Index,
+    longest: int,
+    trees: dict[Tree, Place | None],
+    visit: Callable[[str], tuple[Body, list[Lanes]]],
+) -> list[Lanes]:
+    """`visit(offset)` gives a term for each tree. An ordered one has a place for partial totals."""
+    free = [tree for tree, place in trees.items() if place is None]
+    first = [(tree.identity(lanes), type_name(tree.dtype, lanes)) for tree in free]
+    with writer.loop(0, length, lanes, first) as loop:
+        body, terms = visit(loop.counter)
+        for (tree, place), term in zip(trees.items(), terms):
+            if body.active is not None:
+                padding = Lanes(tree.identity(lanes), tree.dtype)
+                term = body.call("where", Lanes(body.mask, BOOL), term, padding)
+            if place is None:
+                so_far = loop.carried[free.index(tree)]
+                loop.following.append(tree.combine(so_far, body.vector(term), lanes))
+            else:
+                at = place[1](writer.arith("divui", loop.counter, lanes // tree.width))
+                place[0].store(tree.narrowed(body.vector(term)), at, tree.width)
+    totals = [
+        tree.total(tree.narrowed(loop.results[free.index(tree)]))
+        if place is None
+        else tree.finish(*place, length, longest)
+        for tree, place in trees.items()
+    ]
+    return [Lanes(total, tree.dtype, 0) for total, tree in zip(totals, trees)]
+
+
+def _reduce_kernel(op: ReduceKernelOp, processor: Processor, chains: int) -> tuple[str, Grid]:
+    bindings, block = Bindings(op), op.param("block")
+    lanes = _lanes(op, processor, chains, min(block, op.extents[-1]))
     writer = Writer(processor, bindings.count, 2 + len(op.scalars))
     rows: list[Index] = [writer.scalars[0], *op.extents[1:-1]]
-    length, tree = writer.scalars[1], _Tree(op, writer, lanes)
-    blocks = writer.ceil_div(length, block)
+    length, tree = writer.scalars[1], Tree(op, writer, lanes)
+    blocks, is_full = writer.ceil_div(length, block), _fills_lanes(op, op.extents[-1], lanes)
+    place = (writer.stack(tree.room(block), tree.dtype), writer.index) if tree.is_ordered else None
 
     with writer.loop(*writer.share(writer.arith("muli", blocks, *rows))) as item:
         *point, number = _coordinates(writer, item.counter, [*rows, blocks])
         start = writer.arith("muli", number, block)
         count = writer.arith("minsi", writer.arith("subi", length, start), block)
 
-        def element(offset: str) -> str:
-            at = [*point, writer.arith("addi", start, offset)]
-            body, (value,) = _run_body(op, writer, lanes, at, len(point), length)
-            padding = Lanes(tree.identity, tree.dtype)
-            return body.call("where", Lanes(body.mask, BOOL), value, padding).name
+        def visit(offset: str) -> tuple[Body, list[Lanes]]:
+            active = None if is_full else writer.arith("subi", count, offset)
+            at, body = writer.arith("addi", start, offset), Body(writer, lanes, bindings, active)
+            return body, body.evaluate(op.body, _arguments(op, writer, [*point, at], len(point)))
 
-        if op.param("ordered"):
-            level = writer.stack(block + lanes, tree.dtype)
-            with writer.loop(0, count, lanes) as loop:
-                level.store(element(loop.counter), loop.counter, lanes)
-            vectors = writer.ceil_div(count, lanes)
-            for _ in range((block // lanes).bit_length() - 1):
-                level.store(tree.identity, writer.arith("muli", vectors, lanes), lanes)
-                vectors = writer.ceil_div(vectors, 2)
-                with writer.loop(0, writer.arith("muli", vectors, lanes), lanes) as loop:
-                    left = writer.arith("muli", loop.counter, 2)
-                    halves = (
-                        level.load(at, lanes) for at in (left, writer.arith("addi", left, lanes))
-                    )
-                    level.store(tree.pairs(*halves), loop.counter, lanes)
-            total = tree.total(level.load(0, lanes))
-        else:
-            with writer.loop(0, count, lanes, [(tree.identity, tree.vector)]) as loop:
-                loop.following = [tree.combine(loop.carried[0], element(loop.counter))]
-            total = tree.total(loop.results[0])
-
+        total = _sweep(writer, lanes, count, block, {tree: place}, visit)[0].name
         if tree.dtype == BOOL:
             total = writer.op(f"arith.extui {total} : i1 to i8")
-        stored = U8 if tree.dtype == BOOL else tree.dtype
-        writer.memory(bindings.of_slot[len(op.operands)], stored).store(total, item.counter)
+        memory = writer.memory(bindings.of_slot[len(op.operands)], _stored_as(tree.dtype))
+        memory.store(total, item.counter)
 
     items = math.prod(op.extents[:-1]) * -(-op.extents[-1] // block)
     scalars = (op.extents[0], op.extents[-1], *op.scalars)
     return writer.finish(bindings.written), Grid(scalars, _groups(op, items))
+
+
+def _stored_as(dtype: DType) -> DType:
+    return U8 if dtype == BOOL else dtype
+
+
+class _Rows:
+    """What one phase keeps for a later one lies in the group's scratch, which the cache holds."""
+
+    def __init__(self, op: RowsKernelOp, processor: Processor, chains: int):
+        self.op, self.length = op, op.extents[-1]
+        self.bindings, self.lanes = Bindings(op), _lanes(op, processor, chains, self.length)
+        # The driver adds the scratch as the last buffer.
+        self.writer = Writer(processor, self.bindings.count + 1, 2 + len(op.scalars))
+        self.scratch_bytes = _CACHE_LINE
+        self.origin = self.writer.arith("muli", self.writer.group_id(), self.writer.scalars[1])
+        self.kept: dict[SSAValue, Place] = {}
+
+    def _reserve(self, length: int, dtype: DType) -> Place:
+        writer, dtype = self.writer, _stored_as(dtype)
+        start = writer.arith("addi", self.origin, self.scratch_bytes)
+        self.scratch_bytes += -(-length * dtype.itemsize // _CACHE_LINE) * _CACHE_LINE
+        at = partial(writer.arith, "addi", writer.arith("divui", start, dtype.itemsize))
+        return writer.memory(self.bindings.count, dtype), at
+
+    def _run(self, phase: Phase, once: Body) -> None:
+        writer, lanes, op = self.writer, self.lanes, self.op
+        for inner in phase.once:
+            once.run(inner)
+        for value in phase.kept:
+            self.kept[value] = self._reserve(self.length + lanes, dtype_of(value))
+
+        def visit(offset: str) -> tuple[Body, list[Lanes]]:
+            active = writer.arith("subi", self.length, offset) if self.length % lanes else None
+            body, column = Body(writer, lanes, self.bindings, active), len(op.extents) - 1
+            body.values |= once.values
+            argument = once.values[op.body.args[column]]
+            name = writer.from_index(offset, argument.dtype)
+            body.values[op.body.args[column]] = argument._replace(name=name)
+            for value in phase.recalled:
+                memory, at = self.kept[value]
+                loaded = Lanes(memory.load(at(offset), lanes), memory.dtype)
+                body.values[value] = body.call("convert", loaded, dtype=dtype_of(value))
+            for inner in phase.each:
+                body.run(inner)
+            for value in phase.kept:
+                memory, at = self.kept[value]
+                stored = body.call("convert", body.values[value], dtype=memory.dtype)
+                memory.store(body.vector(stored), at(offset), lanes)
+            return body, [body.values[total.args[0]] for total in phase.totals]
+
+        trees = {
+            tree: self._reserve(tree.room(self.length), tree.dtype) if tree.is_ordered else None
+            for tree in (Tree(total, writer, lanes) for total in phase.totals)
+        }
+        if phase.each or trees:
+            totals = _sweep(writer, lanes, self.length, self.length, trees, visit)
+            once.values.update(zip((total.results[0] for total in phase.totals), totals))
+
+    def emit(self) -> tuple[str, Grid]:
+        op, writer, found = self.op, self.writer, strides(self.op, self.lanes)
+        loads = [inner for inner in op.body.ops if isinstance(inner, LoadOp)]
+        cheap = {load for load in loads if load.args[0] in found and found[load.args[0]].step == 1}
+        rows: list[Index] = [writer.scalars[0], *op.extents[1:-1]]
+        with writer.loop(*writer.share(writer.arith("muli", *rows))) as row:
+            point: list[Index] = [*_coordinates(writer, row.counter, rows), 0]
+            once = Body(writer, self.lanes, self.bindings, None)
+            once.values.update(zip(op.body.args, _arguments(op, writer, point, len(rows))))
+            for phase in phases_of(op, cheap):
+                self._run(phase, once)
+        scalars = (op.extents[0], self.scratch_bytes, *op.scalars)
+        grid = Grid(scalars, _groups(op, math.prod(op.extents[:-1])), scratch=self.scratch_bytes)
+        return writer.finish({*self.bindings.written, self.bindings.count}), grid
+
+
+def grid_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Grid]:
+    if isinstance(op, RowsKernelOp):
+        return _Rows(op, processor, chains).emit()
+    if isinstance(op, ReduceKernelOp):
+        return _reduce_kernel(op, processor, chains)
+    return _map_kernel(op, processor, chains)

@@ -111,13 +111,15 @@ class Arithmetic:
 
 
 class Body(Arithmetic):
-    """Adds memory and loops. Only the first `active` lanes may touch memory."""
+    """Adds memory and loops. Only the first `active` lanes may touch memory, or with None, all."""
 
-    def __init__(self, writer: Writer, lanes: int, bindings: Bindings, active: str):
+    def __init__(self, writer: Writer, lanes: int, bindings: Bindings, active: str | None):
         super().__init__(writer, lanes)
         self.bindings = bindings
         self.active = active
-        self.mask = writer.op(f"vector.create_mask {active} : {type_name(BOOL, lanes)}")
+        self.mask = writer.constant(True, BOOL, lanes)
+        if active is not None:
+            self.mask = writer.op(f"vector.create_mask {active} : {type_name(BOOL, lanes)}")
 
     def run(self, op: Operation) -> None:
         args = [self.values[operand] for operand in op.operands]
@@ -163,10 +165,13 @@ class Body(Arithmetic):
         start = writer.to_index(index.name, index.dtype)
         if index.stride == 0:
             return Lanes(memory.load(start), dtype, 0)
+        if index.stride == 1 and self.active is None:
+            return Lanes(memory.load(start, lanes), dtype)
+        active = self.active or writer.index(lanes)
         if index.stride == 1:
-            return Lanes(memory.load_first(self.active, start, lanes), dtype)
+            return Lanes(memory.load_first(active, start, lanes), dtype)
         # The two loads overlap by one element, so that the second stops at the last one wanted.
-        span = writer.arith("subi", writer.arith("muli", self.active, 2), 1)
+        span = writer.arith("subi", writer.arith("muli", active, 2), 1)
         low = memory.load_first(span, start, lanes)
         rest = writer.arith("subi", span, lanes - 1)
         high = memory.load_first(rest, writer.arith("addi", start, lanes - 1), lanes)
@@ -175,6 +180,11 @@ class Body(Arithmetic):
 
     def _store(self, memory: Memory, index: Lanes, values: list[Lanes]) -> None:
         writer, lanes, count = self.writer, self.lanes, len(values)
+        if all(value.stride == 0 for value in (index, *values)):
+            start = writer.arith("muli", writer.to_index(index.name, index.dtype), count)
+            for part, value in enumerate(values):
+                memory.store(value.name, writer.arith("addi", start, part))
+            return
         vectors = [self.vector(value) for value in values]
         if index.stride == 1:
             joined = vectors[0]
@@ -182,8 +192,11 @@ class Body(Arithmetic):
                 picks = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
                 joined = writer.shuffle(joined, vectors[1], picks, type_name(memory.dtype, lanes))
             start = writer.arith("muli", writer.to_index(index.name, index.dtype), count)
-            active = writer.arith("muli", self.active, count)
-            memory.store_first(active, joined, start, lanes * count)
+            if self.active is None:
+                memory.store(joined, start, lanes * count)
+            else:
+                active = writer.arith("muli", self.active, count)
+                memory.store_first(active, joined, start, lanes * count)
             return
         first = self.call("mul", index, self.constant(count, index.dtype))
         for part, vector in enumerate(vectors):

@@ -1,11 +1,17 @@
 """What a race may choose on `cpu`."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from xdsl.ir import Operation
+
+from samebits.codegen.iree.grids import MANY_POINTS
 from samebits.codegen.iree.processors import PROCESSORS
 from samebits.codegen.iree.products import Blocking
 from samebits.codegen.variants import Family, circuit_family, dot_family, reduce_family
+from samebits.ir.dialects.array import MapOp, ReduceOp
+from samebits.ir.dialects.attributes import array_type
 from samebits.ir.plan import Tiling
 
 
@@ -45,7 +51,16 @@ DOT = dot_family(
 )
 # Below this many outputs, a product's runs are computed side by side.
 DOT_SPLIT = dot_family("dot_split", 1 << 10, {"below65536": 1 << 16})
+COLUMNS = replace(reduce_family(16, {"block8": 8}), name="columns")
+
+
+def _is_large(op: Operation) -> bool:
+    return isinstance(op, MapOp | ReduceOp) and array_type(op.args[0].type).size >= MANY_POINTS
+
+
+# How many vectors run side by side.
+CHAINS = Family("vectors", 4, {"chains2": 2, "chains8": 8}, _is_large, REDUCE.answers)
 
 
 def families(arch: str) -> list[Family[Any]]:
-    return [PRODUCT_Q30, *sweeps(arch).values(), REDUCE, DOT, DOT_SPLIT]
+    return [PRODUCT_Q30, *sweeps(arch).values(), REDUCE, COLUMNS, CHAINS, DOT, DOT_SPLIT]

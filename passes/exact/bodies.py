@@ -16,7 +16,7 @@ from samebits.passes.exact.indexing import Counter, Index
 
 # An element as its parts: two for a complex number, and otherwise one.
 Parts: TypeAlias = tuple[Value, ...]
-_Request: TypeAlias = tuple[SSAValue, Index]
+Request: TypeAlias = tuple[SSAValue, Index]
 # The first few offsets are passed at launch, so that x[1] and x[2] share a binary.
 _MOST_SCALARS = 4
 
@@ -33,7 +33,7 @@ class Elements:
         self.scalars: dict[int, Value] = {}
         self.loads: dict[int, set[Index]] = {}
         self.slots: dict[SSAValue, int] = {}
-        self._elements: dict[_Request, Parts] = {}
+        self._elements: dict[Request, Parts] = {}
 
     def position(self, index: Index) -> Value:
         total = None
@@ -72,7 +72,7 @@ class Elements:
         assert answer is not None
         return answer
 
-    def _compute(self, value: SSAValue, index: Index) -> Generator[_Request, Parts, Parts]:
+    def _compute(self, value: SSAValue, index: Index) -> Generator[Request, Parts, Parts]:
         value = underlying(value)
         op = value.owner
         if op not in self.inlined:

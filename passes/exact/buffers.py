@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from samebits.ir.builder import IRBuilder, functions_of
 from samebits.ir.dialects.attributes import array_type, decode, encode
 from samebits.ir.dialects.control import CondOp, ControlOp
-from samebits.ir.dialects.kernel import UNTIED, KernelOp, MapKernelOp, ZerosOp
+from samebits.ir.dialects.kernel import UNTIED, KernelOp, MapKernelOp, RowsKernelOp, ZerosOp
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.types import U8, U32
 from samebits.ir.value import Value
@@ -69,7 +69,7 @@ def _assign(block: Block, donated: Container[int]) -> None:
             for tie in op.ties:
                 if tie != UNTIED and not may_overwrite(op, tie):
                     _copy(op, tie)
-        if isinstance(op, MapKernelOp):
+        if isinstance(op, MapKernelOp | RowsKernelOp):
             ties, count = list(op.ties), len(op.operands)
             in_step = op.param("in_step")
             for result in (slot - count for slot in in_step if slot >= count):

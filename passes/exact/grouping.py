@@ -87,8 +87,12 @@ def _costs(block: Block) -> dict[SSAValue, int]:
     return costs
 
 
-class _Grouper:
-    """Walks a block backward, so that every use of a value is placed before the value is."""
+class Grouping:
+    """
+    The kernels of a block. `groups` is in the order in which they run.
+
+    It walks the block backward, so that every use of a value is placed before the value is.
+    """
 
     def __init__(self, block: Block):
         self.costs = _costs(block)
@@ -103,6 +107,7 @@ class _Grouper:
             self._place(op, position)
             for value in _overwritten(op) if is_body else ():
                 self.overwritten[underlying(value)] = position
+        self.groups.reverse()
 
     def _read(self, value: SSAValue, group: Group, path: Path) -> None:
         self.reads[value][group, path] = None
@@ -196,8 +201,3 @@ def operand_path(op: DefinedOp, number: int, path: Path) -> Path:
     if broadcast and isinstance(op.args[number].owner, array.ConstantOp):
         return path
     return (*path, op) if moves or broadcast else path
-
-
-def group_ops(block: Block) -> list[Group]:
-    """The kernels of a block, in the order in which they run."""
-    return _Grouper(block).groups[::-1]
