@@ -25,7 +25,8 @@ STEP = np.dtype([(name, "<i8") for name in ("form", "gate", "target", "controls"
 # is in its words 6 and 7, or else in 2 and 3, and the others of those four are 0.
 TURN = len(Form)
 # In an adjoint plan, a step whose form is this plus a `gates.Overlap` changes nothing, and sums
-# that overlap for `gate`. The parity under `target` picks one of its two sums.
+# that overlap for `gate`. The parity under `target` picks one of its two sums. For
+# `cx; diagonal; cx` it comes before all three, and the parity stands for the first cx.
 FIRST_OVERLAP = TURN + 1
 STAGE = np.dtype([(name, "<i8") for name in ("first_step", "qubits")])
 # Tiles take every value of the qubits in `spread`. The other qubits outside the tile have the bits
