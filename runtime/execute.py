@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from samebits.codegen.control_steps import Clear, Control, walk
 from samebits.codegen.program import Launch, Program, Step
 from samebits.codegen.sweep_steps import Sweeps
-from samebits.ir.ops import check_failure
-from samebits.ir.types import I64, U8
+from samebits.ir.types import U8
 from samebits.runtime.device import ALWAYS_FITS, Buffer, Device, Kernel
 from samebits.runtime.regions import Steering
+from samebits.runtime.replay import Recorder, Replay, raise_failed_check
 from samebits.runtime.sweeps import SweepRunner, run_sweeps
 
 
@@ -58,16 +58,23 @@ class Executor:
             ),
             None,
         )
+        is_plain = all(isinstance(step, Launch) for step in schedule.steps)
+        self._may_record = is_plain and hasattr(device, "record_launches")
+        self._has_run = False
+        self._replay: Replay | None = None
 
     def _raise_failed_check(self, buffers: Sequence[Buffer], launches: Iterable[Launch]) -> None:
         """A failed check yields a harmless value, so it is safe to look only later."""
         for step in launches:
-            status = buffers[step.buffers[-1]].read().view(I64).reshape(-1, 2).tolist()
-            for check, (failed, value) in zip(step.checks, status):
-                if failed:
-                    error = check_failure(check.error, check.message, value)
-                    error.where = check.place
-                    raise error
+            raise_failed_check(step, buffers[step.buffers[-1]].read())
+
+    def _record(self) -> Replay:
+        schedule, first = self.schedule, self._first_overwriting
+        launches = [step for step in schedule.steps if isinstance(step, Launch)]
+        own = enumerate(self._own, schedule.arguments)
+        constants = {number: constant for number, (constant, _, _) in own if constant}
+        cut = next((number for number, step in enumerate(launches) if step is first), None)
+        return Replay(schedule, launches, self.kernels, cast(Recorder, self.device), constants, cut)
 
     def _sweep(self, step: Sweeps, buffers: list[Buffer], runner: SweepRunner | None) -> None:
         def launch(one: Launch) -> None:
@@ -99,6 +106,13 @@ class Executor:
         inspector: Inspector | None = None,
     ) -> list[Buffer]:
         """The donated arguments are intact until `overwriting` is called."""
+        if self._may_record:
+            # Recording would not pay for a program that runs once.
+            if self._has_run and inspector is None:
+                self._replay = self._replay or self._record()
+                if (replayed := self._replay.run(arguments, overwriting)) is not None:
+                    return replayed
+            self._has_run = True
         device = self.device
         if self._nbytes > ALWAYS_FITS:
             device.require_memory(self._nbytes)

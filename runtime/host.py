@@ -88,6 +88,10 @@ class HostBuffer(Buffer):
         return self.pooled
 
     @property
+    def address(self) -> int:
+        return self.block.address
+
+    @property
     def __array_interface__(self) -> dict[str, Any]:
         data = (self.block.address, True)
         return {"shape": (self.nbytes,), "typestr": "|u1", "data": data, "version": 3}
@@ -112,7 +116,7 @@ def allocate(nbytes: int, zeroed: bool = False) -> HostBuffer:
     block = HostBuffer.pool.take(capacity)
     if block is None:
         if capacity > HostBuffer.pool.limit:
-            HostBuffer.pool.drain()
+            HostBuffer.pool.shrink(0)
         block = _new_block(capacity)
     elif zeroed:
         block.memory[:nbytes] = 0

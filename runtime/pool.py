@@ -1,6 +1,8 @@
 """Keeps freed blocks of memory for the next allocation of their size."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from itertools import count
 from typing import Generic, TypeVar
 
 Block = TypeVar("Block")
@@ -13,12 +15,19 @@ def capacity_for(nbytes: int) -> int:
 
 
 class Pool(Generic[Block]):
-    """It takes no lock, as finalizers call it. Lists pop atomically, and `held` is only a guide."""
+    """
+    Holds up to `limit` bytes, and makes room by freeing the sizes that have waited longest.
 
-    def __init__(self, limit: int):
+    It takes no lock, as finalizers call it. Lists pop atomically, and `held` is only a guide.
+    """
+
+    def __init__(self, limit: int, free: Callable[[Block], None] = lambda block: None):
         self.limit = limit
         self.held = 0
+        self._free = free
         self._idle: dict[int, list[Block]] = defaultdict(list)
+        self._clock = count()
+        self._last_given: dict[int, int] = {}
 
     def take(self, capacity: int) -> Block | None:
         try:
@@ -28,17 +37,19 @@ class Pool(Generic[Block]):
         self.held -= capacity
         return block
 
-    def give(self, block: Block, capacity: int) -> bool:
-        """False if the pool is full, and the block remains the caller's."""
+    def give(self, block: Block, capacity: int) -> None:
+        if capacity > self.limit:
+            self._free(block)
+            return
+        self._last_given[capacity] = next(self._clock)
         if self.held + capacity > self.limit:
-            return False
+            self.shrink(self.limit - capacity)
         self.held += capacity
         self._idle[capacity].append(block)
-        return True
 
-    def drain(self) -> list[Block]:
-        blocks = []
-        for capacity in list(self._idle):
-            while (block := self.take(capacity)) is not None:
-                blocks.append(block)
-        return blocks
+    def shrink(self, most: int) -> None:
+        """Frees blocks until it holds at `most` that many bytes."""
+        ages = self._last_given.copy()
+        for capacity in sorted(ages, key=ages.__getitem__):
+            while (not most or self.held > most) and (block := self.take(capacity)) is not None:
+                self._free(block)

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 import os
 import sys
+import time
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ from samebits.runtime.pool import Pool, capacity_for
 
 # A kernel must ask for more shared memory than this.
 _DEFAULT_SHARED_BYTES = 48 << 10
+_SHORTEST_GRAPH = 3
+# Up to this size, an upload is queued behind the card's work, and does not wait for it.
+_QUEUED_UPLOAD = 4096
+# Waking from a sleep takes longer than many kernels, so a wait first polls for this many seconds.
+_POLLING = 2e-3
 
 
 @cache
@@ -99,18 +105,83 @@ class _Kernel:
         self.shared_bytes = _DEFAULT_SHARED_BYTES
 
     def __call__(self, launch: Launch, buffers: Sequence[Any]) -> None:
-        if launch.scratch > self.shared_bytes:
+        node = _Node(self, launch)
+        node.bind([buffers[number].address for number in launch.buffers])
+        self.device.call("cuLaunchKernel", *node.arguments)
+
+
+class _Node:
+    """A launch as the driver takes it. `arguments` are those of cuLaunchKernel."""
+
+    def __init__(self, kernel: _Kernel, launch: Launch):
+        if launch.scratch > kernel.shared_bytes:
             limit = _api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self.device.call("cuFuncSetAttribute", self.function, limit, launch.scratch)
-            self.shared_bytes = launch.scratch
-        values = [*(buffers[number].address for number in launch.buffers), *launch.scalars]
-        # One array holds the arguments, and after them the pointers to them.
-        count = len(values)
-        packed = (ctypes.c_int64 * (2 * count))(*values)
-        first = ctypes.addressof(packed)
-        packed[count:] = [*range(first, first + 8 * count, 8)]
+            kernel.device.call("cuFuncSetAttribute", kernel.function, limit, launch.scratch)
+            kernel.shared_bytes = launch.scratch
+        self.kernel, self.launch = kernel, launch
+        # One array holds the values, and after them the pointers to them.
+        count = len(launch.buffers) + len(launch.scalars)
+        self._packed = (ctypes.c_int64 * (2 * count))()
+        first = ctypes.addressof(self._packed)
+        self._packed[len(launch.buffers) :] = [*launch.scalars, *range(first, first + 8 * count, 8)]
+        self._pointers = first + 8 * count
         shape = (launch.groups, 1, 1, launch.threads, 1, 1, launch.scratch)
-        self.device.call("cuLaunchKernel", self.function, *shape, 0, first + 8 * count, 0)
+        self.arguments = (kernel.function, *shape, 0, self._pointers, 0)
+
+    def bind(self, addresses: Sequence[int]) -> None:
+        self._packed[: len(addresses)] = addresses
+
+    @cached_property
+    def parameters(self) -> Any:
+        """Those of a graph's node. The driver copies the values whenever it is given these."""
+        own = _api().CUDA_KERNEL_NODE_PARAMS()
+        own.func, own.kernelParams = self.kernel.function, self._pointers
+        own.gridDimX, own.blockDimX = self.launch.groups, self.launch.threads
+        own.gridDimY = own.gridDimZ = own.blockDimY = own.blockDimZ = 1
+        own.sharedMemBytes = self.launch.scratch
+        return own
+
+
+class _Recording:
+    """A chain of launches. A short one is faster launched one by one than changed as a graph."""
+
+    def __init__(self, device: "CudaDevice", launches: Sequence[tuple[_Kernel, Launch]]):
+        self._device = device
+        self._nodes = [_Node(*each) for each in launches]
+        self._handles: list[Any] = []
+        self._executable: Any = None
+        self._changed: set[int] = set()
+
+    def bind(self, number: int, addresses: Sequence[int]) -> None:
+        self._nodes[number].bind(addresses)
+        self._changed.add(number)
+
+    def _instantiate(self) -> None:
+        graph, handles = _call("cuGraphCreate", 0), self._handles
+        weakref.finalize(self, self._device.discard, "cuGraphDestroy", graph).atexit = False
+        handles.clear()
+        for node in self._nodes:
+            last = handles[-1:]
+            handles.append(_call("cuGraphAddKernelNode", graph, last, len(last), node.parameters))
+        made = _call("cuGraphInstantiate", graph, 0)
+        weakref.finalize(self, self._device.discard, "cuGraphExecDestroy", made).atexit = False
+        self._executable = made
+        self._changed.clear()
+
+    def start(self) -> None:
+        self._device.enter()
+        if len(self._nodes) < _SHORTEST_GRAPH:
+            for node in self._nodes:
+                _call("cuLaunchKernel", *node.arguments)
+            return
+        if self._executable is None:
+            self._instantiate()
+        # A change does not reach the launches of the graph that are already under way.
+        for number in self._changed:
+            handle, parameters = self._handles[number], self._nodes[number].parameters
+            _call("cuGraphExecKernelNodeSetParams", self._executable, handle, parameters)
+        self._changed.clear()
+        _call("cuGraphLaunch", self._executable, 0)
 
 
 class CudaDevice(Device):
@@ -133,7 +204,9 @@ class CudaDevice(Device):
         self.driver = f"CUDA driver {version // 1000}.{version % 1000 // 10}"
         self._process = os.getpid()
         self._context = _call("cuDevicePrimaryCtxRetain", card)
-        self._pool: Pool[int] = Pool(_call("cuDeviceTotalMem", card) // 4)
+        self._pool: Pool[int] = Pool(
+            _call("cuDeviceTotalMem", card) // 4, partial(self.discard, "cuMemFree")
+        )
         # Waiting on this event sleeps, where waiting on the context would spin.
         flags = _api().CUevent_flags
         sleeping = flags.CU_EVENT_BLOCKING_SYNC.value | flags.CU_EVENT_DISABLE_TIMING.value
@@ -147,11 +220,14 @@ class CudaDevice(Device):
         text = Path(__file__).with_name("cuda_take.cu").read_text()
         return self.load(build_unit(text, self.target), ["take"])["take"]
 
-    def call(self, name: str, *args: Any) -> Any:
+    def enter(self) -> None:
         if os.getpid() != self._process:
             hint = "start child processes with multiprocessing's spawn method"
             raise DeviceError("CUDA cannot be used after a fork", hint=hint)
         _call("cuCtxSetCurrent", self._context)
+
+    def call(self, name: str, *args: Any) -> Any:
+        self.enter()
         return _call(name, *args)
 
     def discard(self, name: str, handle: Any) -> None:
@@ -161,12 +237,7 @@ class CudaDevice(Device):
 
     def release(self, address: int, nbytes: int) -> None:
         # All work is on one stream, so a later user of the block cannot overtake the last one.
-        if not self._pool.give(address, capacity_for(nbytes)):
-            self.discard("cuMemFree", address)
-
-    def _empty_pool(self) -> None:
-        for address in self._pool.drain():
-            self.call("cuMemFree", address)
+        self._pool.give(address, capacity_for(nbytes))
 
     def _new_block(self, capacity: int) -> int:
         for last_try in (False, True):
@@ -174,7 +245,7 @@ class CudaDevice(Device):
                 return int(self.call("cuMemAlloc", capacity))
             except TooLargeError:
                 if not last_try:
-                    self._empty_pool()
+                    self._pool.shrink(0)
         free = describe_bytes(self.free_bytes())
         raise TooLargeError(f"{self.name} has {free} free, and needs {describe_bytes(capacity)}")
 
@@ -182,13 +253,20 @@ class CudaDevice(Device):
         capacity = capacity_for(nbytes)
         buffer = CudaBuffer(self, self._pool.take(capacity) or self._new_block(capacity), nbytes)
         if zeroed:
-            self.call("cuMemsetD32Async", buffer.address, 0, capacity // 4, 0)
+            self.clear(buffer, capacity)
         return buffer
+
+    def clear(self, buffer: CudaBuffer, nbytes: int) -> None:
+        self.call("cuMemsetD32Async", buffer.address, 0, -(-nbytes // 4), 0)
 
     def upload(self, data: Data) -> Buffer:
         data, buffer = np.ascontiguousarray(data), self.allocate(data.nbytes)
-        if data.nbytes:
+        if data.nbytes > _QUEUED_UPLOAD:
             self.call("cuMemcpyHtoD", buffer.address, data.ctypes.data, data.nbytes)
+        elif data.nbytes:
+            # The driver reads pageable memory before it returns. The caller's may be pinned.
+            data = data.copy()
+            self.call("cuMemcpyHtoDAsync", buffer.address, data.ctypes.data, data.nbytes, 0)
         return buffer
 
     def duplicate(self, buffer: Buffer) -> Buffer:
@@ -202,9 +280,18 @@ class CudaDevice(Device):
         module = _Module(self, binary)
         return {name: _Kernel(self, module, name) for name in entries}
 
+    def record_launches(self, launches: Sequence[tuple[Any, Launch]]) -> _Recording:
+        return _Recording(self, launches)
+
     def free_bytes(self) -> int:
         return int(self.call("cuMemGetInfo")[0]) + self._pool.held
 
     def synchronize(self) -> None:
-        self.call("cuEventRecord", self._event, 0)
-        self.call("cuEventSynchronize", self._event)
+        self.enter()
+        query, deadline = _api().cuStreamQuery, time.perf_counter() + _POLLING
+        while int(query(0)[0]):
+            # If the work has failed, this raises its error.
+            if time.perf_counter() > deadline:
+                _call("cuEventRecord", self._event, 0)
+                _call("cuEventSynchronize", self._event)
+                return

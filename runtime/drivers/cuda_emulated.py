@@ -4,9 +4,8 @@ import ctypes
 import platform
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from blake3 import blake3
 
@@ -14,8 +13,36 @@ from samebits.codegen.cuda import emulation
 from samebits.codegen.program import Launch, Target
 from samebits.ir.errors import DeviceError
 from samebits.runtime.device import Kernel
-from samebits.runtime.host import HostDevice
+from samebits.runtime.host import HostBuffer, HostDevice
 from samebits.runtime.locks import Lock
+
+
+class _Kernel(NamedTuple):
+    function: Any
+    lock: Lock
+
+    def start(self, launch: Launch, addresses: Sequence[int]) -> None:
+        values = [*addresses, *launch.scalars]
+        with self.lock():
+            self.function((ctypes.c_int64 * len(values))(*values), launch.groups, launch.threads)
+
+    def __call__(self, launch: Launch, buffers: Sequence[Any]) -> None:
+        self.start(launch, [buffers[number].address for number in launch.buffers])
+
+
+class _Recording:
+    """Like a graph, it knows only the addresses that it was last given."""
+
+    def __init__(self, launches: Sequence[tuple[_Kernel, Launch]]):
+        self._launches = launches
+        self._addresses: dict[int, Sequence[int]] = {}
+
+    def bind(self, number: int, addresses: Sequence[int]) -> None:
+        self._addresses[number] = addresses
+
+    def start(self) -> None:
+        for number, (kernel, launch) in enumerate(self._launches):
+            kernel.start(launch, self._addresses[number])
 
 
 class EmulatedCudaDevice(HostDevice):
@@ -40,11 +67,11 @@ class EmulatedCudaDevice(HostDevice):
                     self._libraries[key] = ctypes.CDLL(str(path))
                 except OSError as error:
                     raise DeviceError(f"cannot load the emulated kernels: {error}") from None
-        return {
-            name: partial(self._run, self._libraries[key][f"launch_{name}"]) for name in entries
-        }
+        library = self._libraries[key]
+        return {name: _Kernel(library[f"launch_{name}"], self._lock) for name in entries}
 
-    def _run(self, function: Any, launch: Launch, buffers: Sequence[Any]) -> None:
-        values = [*(buffers[number].block.address for number in launch.buffers), *launch.scalars]
-        with self._lock():
-            function((ctypes.c_int64 * len(values))(*values), launch.groups, launch.threads)
+    def record_launches(self, launches: Sequence[tuple[Any, Launch]]) -> _Recording:
+        return _Recording(launches)
+
+    def clear(self, buffer: HostBuffer, nbytes: int) -> None:
+        buffer.block.memory[:nbytes] = 0
