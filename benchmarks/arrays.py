@@ -20,6 +20,7 @@ import numpy as np
 import samebits as sb
 from benchmarks.overhead import check
 from examples import table_walk
+from samebits.runtime.limits import read_rate
 
 SIZE = 4096
 TABLE_ENTRIES = 1 << 28
@@ -153,7 +154,9 @@ def time_walk(device: str) -> dict[str, float]:
     check(result[::61], walk_in_numpy(on_host, lanes[::61]))
     if device == "cpu":
         contenders["NumPy"] = Contender(partial(walk_in_numpy, on_host, lanes))
-    return race(contenders, 1, 3)
+        return race(contenders, 1, 3)
+    rate = read_rate(device, table_bytes=on_host.nbytes, width=4, dependent=True)
+    return race(contenders, 1, 3) | {"bench": len(lanes) * table_walk.READS / rate}
 
 
 def report(name: str, seconds: dict[str, float], bounds: dict[str, float]) -> Iterator[str]:

@@ -64,30 +64,28 @@ def _rounded(name: str, x: Value, wide: Value) -> Value:
     return result
 
 
-def _nearest_power(x: Value, step: Fraction) -> tuple[Value, Value]:
-    """The k for which k * step is nearest to x, and 2^k."""
-    shifted = fma(x, float(1 / step), _SHIFT)
-    return shifted - _SHIFT, from_exponent(shifted.reinterpret(U64))
-
-
-def _exp_parts(x: Value) -> tuple[Value, Value]:
-    """s and p, with exp(x) = s + s p."""
-    wide = clamp(x, -110.0, 90.0).convert(F64)
-    twos, scale = _nearest_power(wide, ln2())
-    high, low = pairs.split(ln2())
-    r = fma(twos, -low, fma(twos, -high, wide))
-    return scale, fma(r * r, interleaved(r, coefficients.EXP_32), r)
+def _nearest_power(x: Value, step: Fraction, offset: int = 0) -> tuple[Value, Value]:
+    """The k for which k * step is nearest to x, and 2^(k + offset)."""
+    shifted = fma(x, float(1 / step), _SHIFT + offset)
+    return shifted - (_SHIFT + offset), from_exponent(shifted.reinterpret(U64))
 
 
 @composite("exp", SINGLE)
 def exp(x: Value) -> Value:
-    scale, rest = _exp_parts(x)
-    return _rounded("exp", x, fma(scale, rest, scale))
+    """2^(x / ln(2)). One float64 holds that factor well enough, as all 2^32 inputs show."""
+    wide = clamp(x, -110.0, 90.0).convert(F64)
+    twos, scale = _nearest_power(wide, ln2())
+    r = fma(wide, float(1 / ln2()), -twos)
+    return _rounded("exp", x, horner(r, (1.0, *coefficients.EXP2_32)) * scale)
 
 
 @composite("expm1", SINGLE)
 def expm1(x: Value) -> Value:
-    scale, rest = _exp_parts(x)
+    wide = clamp(x, -110.0, 90.0).convert(F64)
+    twos, scale = _nearest_power(wide, ln2())
+    high, low = pairs.split(ln2())
+    r = fma(twos, -low, fma(twos, -high, wide))
+    rest = fma(r * r, interleaved(r, coefficients.EXP_32), r)
     return where(x.eq(0.0), x, _rounded("expm1", x, fma(scale, rest, scale - 1.0)))
 
 
@@ -105,15 +103,19 @@ def exp2(x: Value) -> Value:
 
 @composite("tanh", SINGLE)
 def tanh(x: Value) -> Value:
-    """The addition formula, for tanh(k ln(2) / 2) = (2^k - 1) / (2^k + 1) and a small rest."""
+    """
+    The addition formula, for tanh(k ln(2) / 2) = (2^k - 1) / (2^k + 1) and a small rest.
+
+    With tanh(t) = odd / even and m = (2^k - 1) / 2, both its parts start with m (odd + even).
+    """
     wide = clamp(x, -10.0, 10.0).convert(F64)
-    twos, scale = _nearest_power(wide, ln2() / 2)
+    twos, half_scale = _nearest_power(wide, ln2() / 2, -1)
     t = fma(twos, -float(ln2() / 2), wide)
     z = t * t
     odd, even = t * horner(z, coefficients.TANH_32_P), horner(z, coefficients.TANH_32_Q)
-    # Written so, `below` is -0.0 when k is 0, which keeps the sign of a zero.
-    below, above = -(1.0 - scale), scale + 1.0
-    return _rounded("tanh", x, fma(below, even, above * odd) / fma(below, odd, above * even))
+    # Written so, m is -0.0 when k is 0, which keeps the sign of a zero.
+    m, both = -(0.5 - half_scale), odd + even
+    return _rounded("tanh", x, fma(m, both, odd) / fma(m, both, even))
 
 
 def _log_series(twos: Value, f: Value, log_of_base: Fraction) -> Value:
