@@ -63,6 +63,14 @@ def _computed(items: Data, dtype: DType, a: int, b: int) -> Data:
     return np.asarray(x.view(bits).sum(axis=1, dtype=bits))
 
 
+def _require_table_size(nbytes: int) -> None:
+    if not _SMALLEST_TABLE <= nbytes <= _LARGEST_TABLE or nbytes.bit_count() != 1:
+        raise TraceError(
+            f"a table's size must be a power of two from 1 to {_LARGEST_TABLE >> 20} MiB, "
+            f"got {nbytes >> 20}"
+        )
+
+
 class Meter:
     """A device with its gauges loaded. It keeps one table at a time."""
 
@@ -104,11 +112,7 @@ class Meter:
         self._time("fill", self.device.allocate(4), self._stream_scalars("fill"))
 
     def use_table(self, nbytes: int) -> None:
-        if not _SMALLEST_TABLE <= nbytes <= _LARGEST_TABLE or nbytes.bit_count() != 1:
-            raise TraceError(
-                f"a table has a power of two of MiB, from 1 to {_LARGEST_TABLE >> 20}, "
-                f"got {nbytes / 2**20:g}"
-            )
+        _require_table_size(nbytes)
         self._table = self.device.allocate(4)
         self.device.require_memory(nbytes + nbytes // 8, "the table")
         self._table = self.device.allocate(nbytes)
@@ -157,7 +161,7 @@ class Meter:
         rate, groups = self._best_rate(run)
         ((results, seed),), items = last, _sample(groups * lanes)
         self._require(name, results, items, answers(items, seed))
-        return rate * lanes * steps
+        return float(rate * lanes * steps)
 
     def _shift(self, width: int) -> int:
         return 33 - (self._table.nbytes // width).bit_length()
@@ -231,6 +235,8 @@ def _table_limits(meter: Meter, nbytes: int) -> dict[str, Any]:
 
 def measure(device: str | None, tables: Sequence[int] = TABLES) -> dict[str, Any]:
     """What `samebits bench --memory --json` prints."""
+    for nbytes in tables:
+        _require_table_size(nbytes)
     meter = _meter(device)
     return {
         "device": meter.device.name,

@@ -9,17 +9,17 @@ import contextlib
 import copy
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from samebits.codegen.program import Target
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import BuildError, Error, UnavailableError, UnsupportedError
-from samebits.ir.names import name_values
-from samebits.passes.exact.buffers import donate
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime import costs, host, lowering, placement, settings
 from samebits.runtime.checks.levels import Checked
@@ -31,6 +31,8 @@ from samebits.runtime.locks import Lock
 from samebits.runtime.placement import INTERPRETER, REASONS_TO_MOVE_ON
 from samebits.runtime.probe import refuse_withheld
 from samebits.runtime.progress import WATCHER
+from samebits.runtime.tuning.choices import build_tuned, tuned_target
+from samebits.runtime.tuning.jobs import RECORDING, Job
 
 Executable = Checked | Interpreted
 Outcome = tuple[list[Buffer], Evidence]
@@ -42,6 +44,14 @@ _STOP_INTERPRETING = 4.0
 # One program at a time is compiled in the background. A fork waits for it, since the child would
 # inherit half-imported modules.
 _background = Lock(delays_forks=True)
+_compiled: weakref.WeakValueDictionary[int, "Runner"] = weakref.WeakValueDictionary()
+
+
+def retune() -> None:
+    """Makes programs that are compiled already follow the tuning file, from their next call."""
+    for reference in _compiled.valuerefs():
+        if runner := reference():
+            runner.retune()
 
 
 class Runner:
@@ -73,6 +83,7 @@ class Runner:
             if costs.block_seconds(block) >= self._patience:
                 self._patience = 0.0
         self._executables: dict[str, Executable] = {}
+        self._targets: dict[Device, Target] = {}
         self._unable: dict[str, Error] = {}
         # By level: what ran the last call, if it will need no check again, and its record.
         self._usual: dict[str, tuple[Executable, Evidence]] = {}
@@ -80,19 +91,28 @@ class Runner:
         self._lock = Lock()
 
     def _compile(self, device: Device) -> Checked:
-        assert device.target is not None
-        started, module = time.perf_counter(), self._module.clone()
-        refuse_withheld(device, module)
-        name_values(module)
-        donate(main_of(module), self._donated)
-        program = lowering.build(lowering.lower_semantic(module, device.target, self._pipeline))
+        started = time.perf_counter()
+        refuse_withheld(device, self._module)
+        target = tuned_target(device, self._module)
+        program = build_tuned(self._module, target, self._pipeline, self._donated)
         seconds = time.perf_counter() - started
+        self._targets[device] = target
+        _compiled[id(self)] = self
         return Checked(self._module, program, device, self._pipeline, self._donated, seconds)
+
+    def retune(self) -> None:
+        """Drops the code whose variants the tuning file no longer names."""
+        with self._lock():
+            for device, target in list(self._targets.items()):
+                if tuned_target(device, self._module) != target:
+                    del self._targets[device]
+                    self._executables.pop(device.name, None)
+                    self._usual = {}
 
     def _executable(self, device: Device) -> Executable:
         name = device.name
-        if name in self._executables:
-            return self._executables[name]
+        if executable := self._executables.get(name):
+            return executable
         if device.target is None:
             return self._executables.setdefault(name, Interpreted(self._module, device))
         if self._name == AUTO:
@@ -170,13 +190,15 @@ class Runner:
     ) -> Outcome:
         executable = self._executable(device)
         received = [device.receive(buffer) for buffer in arguments]
+        if recording := RECORDING.get():
+            recording.add(Job(self._module, self._pipeline, self._donated, device), received)
         for number in self._donated:
             arguments[number].copies = received[number].copies = None
         return executable.run(level, received, overwriting)
 
     def _remember(self, name: str, level: str, passed_over: tuple[tuple[str, str], ...]) -> None:
-        executable = self._executables[name]
-        if not self._donated and (evidence := executable.settled.get(level)):
+        executable = self._executables.get(name)
+        if executable and not self._donated and (evidence := executable.settled.get(level)):
             evidence = replace(evidence, passed_over=passed_over) if passed_over else evidence
             self._usual[level] = executable, evidence
 
@@ -185,7 +207,7 @@ class Runner:
     ) -> Outcome:
         """Work stays on a card that has one of its arguments."""
         cards = [buffer.space for buffer in arguments if buffer.space != host.SPACE][:1]
-        is_patient = not cards and self._is_patient()
+        is_patient = not cards and not RECORDING.get() and self._is_patient()
         overwritten: list[bool] = []
 
         def note_overwriting() -> None:

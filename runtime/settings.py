@@ -37,3 +37,8 @@ def aie_python() -> str | None:
 def aie_scalar() -> bool:
     """Whether the NPU's kernels are built without the vector API."""
     return os.environ.get("SAMEBITS_AIE_SCALAR", "") not in ("", "0")
+
+
+def tuning_file() -> Path:
+    chosen = os.environ.get("SAMEBITS_TUNING")
+    return Path(chosen).expanduser() if chosen else cache_folder() / "tuning.json"

@@ -33,6 +33,7 @@ from samebits.frontend.numpy.sorting import *
 from samebits.frontend.numpy.transcendental import *
 from samebits.frontend.receipts import Receipt, with_receipt
 from samebits.frontend.transforms.api import *
+from samebits.frontend.tune import tune
 from samebits.frontend.verify import Report, verify
 from samebits.ir import types as _types
 from samebits.ir.errors import (
@@ -53,6 +54,7 @@ from samebits.runtime.certificates import Certificate, certify
 from samebits.runtime.devices import devices, register_device
 from samebits.runtime.evidence import Evidence, checking
 from samebits.runtime.plugins import DevicePlugin
+from samebits.runtime.tuning import TuningWarning
 
 __version__ = "0.1.0"
 __array_api_version__ = _inspection.API_VERSIONS[-1]

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import samebits
-from samebits.cli import compiler, machine, receipts, run, verify
+from samebits.cli import compiler, machine, receipts, run, speed, verify
 from samebits.ir import errors
 
 # 1: a check failed or a result left its range. 2: bad input. 3: the device cannot do it.
@@ -37,6 +37,8 @@ for command in (
     receipts.receipt,
     receipts.keygen,
     receipts.certify,
+    speed.tune,
+    speed.bench,
     compiler.emit,
     compiler.opt,
     machine.devices,
