@@ -16,7 +16,7 @@ from samebits.codegen.schedule import Scheduler
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.passes.exact.grouping import underlying
-from samebits.passes.host_parts import MATRICES, READOUT, host_part
+from samebits.passes.host_parts import COLLAPSE, MATRICES, READOUT, host_part
 
 # Whether the device could run a kernel.
 IsAble = Callable[[GridOp], bool]
@@ -25,6 +25,7 @@ _NORM = "norm"
 _WORK = {
     f"host_{MATRICES}": "gate matrices, with their angles and their rounding to words",
     f"host_{READOUT}": "reading the state: shots, expectations, probabilities or amplitudes",
+    f"host_{COLLAPSE}": "rescaling the words that a measurement keeps",
     f"host_{_NORM}": "the bound on the state's norm",
 }
 
@@ -43,7 +44,7 @@ def hosted_as(op: GridOp, is_able: IsAble) -> str | None:
     """The part under which the host runs a kernel. With None, the device runs or refuses it."""
     if (part := host_part(op)) or is_able(op):
         return part
-    if op.parent is None:
+    if op.parent_op() is None:
         # The kernels behind a sweep's range check are in no module.
         return _NORM
     if _makes_words(op):

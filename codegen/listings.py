@@ -61,7 +61,7 @@ class _Lister:
 def listed_kernel(op: GridOp) -> tuple[str, Grid]:
     """An op with a `callee` becomes a call of a function that the driver provides."""
     lister = _Lister(op)
-    kernel = {
+    kernel: dict[str, object] = {
         "name": NAME,
         "index": dtype_of(op.body.args[0]).name,
         "extents": op.extents[1:],

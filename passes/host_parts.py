@@ -8,22 +8,30 @@ op's location, which every pass hands on to the ops and kernels that it makes.
 from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp, NameLoc, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, SSAValue, Use
 
-from samebits.ir.dialects.array import ConstantOp, MapOp, ReduceOp, ViewOp
+from samebits.ir.dialects.array import GatherOp, MapOp, ReduceOp, ViewOp
 from samebits.ir.dialects.attributes import array_type, dtype_of
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.dialects.circuit import ApplyOp, ExpectOp, MatricesOp, SampleOp
-from samebits.ir.formats import one
-from samebits.ir.types import F64, I32
+from samebits.ir.dialects.circuit import (
+    ApplyOp,
+    BasisOp,
+    ExpectOp,
+    MatricesOp,
+    OptimizedOp,
+    SampleOp,
+)
+from samebits.ir.formats import FORMATS
+from samebits.ir.types import F64, I32, ArrayType
 
-MATRICES, READOUT = "matrices", "readout"
+PARTS = MATRICES, READOUT, COLLAPSE = ("matrices", "readout", "collapse")
 
 
 def host_part(op: Operation) -> str | None:
-    """MATRICES, READOUT, or None for the user's own array work and for gates."""
+    """One of PARTS, or None for the user's own array work and for gates."""
     name = op.location.desc.data if isinstance(op.location, NameLoc) else None
-    return name if name in (MATRICES, READOUT) else None
+    # A recipe expands to new matrices and to gates, which both inherit its mark.
+    return name if name in PARTS and not isinstance(op, ApplyOp | BasisOp) else None
 
 
 def _is_map(op: object, *names: str) -> bool:
@@ -40,19 +48,24 @@ def _sources(op: Operation) -> Iterator[SSAValue]:
 
 def _is_state(value: SSAValue) -> bool:
     shape, dtype = array_type(value.type)
-    return dtype == I32 and len(shape) >= 2 and shape[-1] == 2 and shape[-2].bit_count() == 1
+    return (
+        dtype in FORMATS.values()
+        and len(shape) >= 2
+        and shape[-1] == 2
+        and shape[-2].bit_count() == 1
+    )
 
 
 def _is_scaled_state(value: SSAValue) -> bool:
-    """Whether these are the values of q30 words, as `State.amplitudes` spells them."""
+    """Whether these are q30 words in float64, times one number."""
     if not isinstance(product := value.owner, MapOp) or product.fn != "mul":
         return False
-    cast, unit = (source.owner for source in _sources(product))
-    if not isinstance(unit, ConstantOp) or unit.type.dtype != F64 or unit.value != 1 / one(I32):
+    # In lazy code the number is an argument, so its value is not known here.
+    cast, (_, unit) = next(_sources(product)).owner, product.args
+    if not isinstance(cast, MapOp) or array_type(unit.type) != ArrayType((), F64):
         return False
-    return (
-        isinstance(cast, MapOp) and _is_map(cast, "astype", "convert") and _is_state(cast.args[0])
-    )
+    (words, *_), is_cast = cast.args, _is_map(cast, "astype", "convert")
+    return is_cast and dtype_of(words) == I32 and _is_state(words)
 
 
 def _is_weighted_sum(op: Operation) -> bool:
@@ -65,21 +78,37 @@ def _is_weighted_sum(op: Operation) -> bool:
     return any(isinstance(source.owner, ExpectOp) for source in _sources(terms))
 
 
+def _is_collapse(op: DefinedOp) -> bool:
+    """The last op in rescaling the q30 words that a measurement keeps."""
+    if not _is_map(op, "astype", "convert") or op.type.dtype != I32:
+        return False
+    rounded = op.args[0].owner
+    return isinstance(rounded, MapOp) and rounded.fn == "rint" and _is_scaled_state(rounded.args[0])
+
+
 def _own_part(op: DefinedOp) -> str | None:
-    if isinstance(op, MatricesOp):
+    if isinstance(op, MatricesOp | OptimizedOp):
         return MATRICES
+    if _is_collapse(op):
+        return COLLAPSE
     is_amplitudes = _is_map(op, "complex") and all(map(_is_scaled_state, _sources(op)))
     is_read = isinstance(op, SampleOp | ExpectOp) or _is_map(op, "probability")
     return READOUT if is_read or is_amplitudes or _is_weighted_sum(op) else None
 
 
+def _part_of_use(use: Use) -> str | None:
+    if isinstance(use.operation, ApplyOp | OptimizedOp):
+        return MATRICES if use.index else None
+    return host_part(use.operation)
+
+
 def _served_part(op: DefinedOp) -> str | None:
     """The part that all its uses belong to, as with angles. A state is the device's work."""
-    parts = [
-        MATRICES if isinstance(use.operation, ApplyOp) and use.index else host_part(use.operation)
-        for use in op.result.uses
-    ]
-    return parts[0] if parts and all(parts) and not _is_state(op.result) else None
+    parts = [_part_of_use(use) for use in op.result.uses]
+    if not parts or not all(parts) or op.dialect_name() == "circuit":
+        return None
+    is_read = _is_map(op, "astype", "convert", "rint") or _is_scaled_state(op.result)
+    return None if parts[0] != MATRICES and _is_state(op.result) and not is_read else parts[0]
 
 
 def _mark(op: Operation, part: str | None) -> None:
@@ -95,7 +124,7 @@ def mark_host_parts(module: ModuleOp) -> None:
     for op in program:
         _mark(op, _own_part(op))
         # Picking some of the host's floats computes nothing.
-        if isinstance(op, ViewOp) and dtype_of(op.result).kind in "fc":
+        if isinstance(op, ViewOp | GatherOp) and dtype_of(op.result).kind in "fc":
             source = op.args[0].owner
             _mark(op, host_part(source) if isinstance(source, Operation) else None)
     for op in reversed(program):

@@ -105,7 +105,7 @@ class _Points:
 def _run(kernel: Any, call: Call | None, launch: Launch, buffers: Sequence[Buffer]) -> None:
     memory, index, reduce = memory_of(launch, buffers), kernel["index"], kernel.get("reduce")
     first, *scalars = launch.scalars
-    *outer, length = first, *kernel["extents"]
+    *outer, length = map(int, [first, *kernel["extents"]])
     block = reduce["block"] if reduce else 1
     extents = (*outer, -(-length // block) * block)
     uniform = [np.array([scalar], index) for scalar in scalars]
