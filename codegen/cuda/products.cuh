@@ -90,9 +90,12 @@ INLINE void tiled(const typename P::T* left, const typename P::T* right, Finish 
   T* shared = (T*)shared_memory;
   Pack<T, 4> a[2][DOWN / 4], b[2][ACROSS / 4];
   int stage = 0;
-  auto put = [&] {
+  // The next loads start here, a whole trip before their use. Within a trip, ptxas would delay them.
+  auto put = [&](I next) {
+    constexpr I LAST = (P::DEPTH - 1) / P::SLAB * P::SLAB;
     lefts.put(shared + stage);
     rights.put(shared + stage + Left::SIZE);
+    lefts.fetch(least(next, LAST)), rights.fetch(least(next, LAST));
     __syncthreads();
   };
   auto read = [&](int k) {
@@ -102,21 +105,18 @@ INLINE void tiled(const typename P::T* left, const typename P::T* right, Finish 
     UNROLL for (int j = 0; j < ACROSS / 4; j++) b[k % 2][j] = *(const Pack<T, 4>*)(from + 32 * j);
   };
   lefts.fetch(0), rights.fetch(0);
-  put();
+  put(P::SLAB);
   read(0);
 
   // Totals are touched once in a run, so those of a large tile leave the registers to the sums.
   typename P::Total totals[DOWN][ACROSS];
   T sums[DOWN][ACROSS];
-  constexpr I LAST = (P::DEPTH - 1) / P::SLAB * P::SLAB;
   ROLLED for (I run = 0;; run += RUN) {
     UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int j = 0; j < ACROSS; j++) sums[i][j] = 0;
     I end = least<I>(run + RUN, P::DEPTH);
     ROLLED for (I start = run; start < end; start += P::SLAB) {
-      I next = least<I>(start + P::SLAB, LAST);
-      lefts.fetch(next), rights.fetch(next);
       UNROLL for (int k = 0; k < P::SLAB; k++) {
-        if (k == P::SLAB - 1) stage = STAGE - stage, put();
+        if (k == P::SLAB - 1) stage = STAGE - stage, put(start + 2 * P::SLAB);
         read((k + 1) % P::SLAB);
         UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int n = 0; n < ACROSS; n++) {
           // Back and forth, so that each term shares an operand with the one before.
