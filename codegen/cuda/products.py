@@ -16,8 +16,10 @@ from samebits.ir.kernel_builder import index_type
 _PACK_BYTES = 16
 # The most that every card since Turing gives a block.
 _SHARED_BYTES = 64 << 10
-# About this many warps keep a large card's multipliers busy.
-_BUSY_WARPS = 768
+# Those of an H100. Another count would only change which tile is fastest.
+_PROCESSORS = 132
+# While a block starts and ends, its processor could have done this many terms of another block.
+_IDLE_TERMS = 128
 # An epilogue of at most this many ops is repeated, so that its loads overlap.
 _SHORT_EPILOGUE = 48
 
@@ -44,14 +46,15 @@ class Tile(NamedTuple):
         return self.height * self.width // (self.down * self.across)
 
 
-# From the fastest on a large product to the one that gives the most threads.
-TILES = (
-    Tile(128, 128, 8, 8, 8, 2),
-    Tile(128, 64, 8, 8, 8, 4),
-    Tile(64, 64, 16, 8, 4, 4),
-    Tile(32, 64, 16, 4, 4, 4),
-    Tile(16, 32, 16, 4, 4, 8),
-)
+# Each with its relative speed on large products, on an H100. The last two are estimates.
+TILES = {
+    Tile(128, 128, 16, 8, 8, 1): 1.0,
+    Tile(128, 64, 16, 8, 8, 3): 0.91,
+    Tile(64, 128, 16, 8, 8, 3): 0.91,
+    Tile(64, 64, 16, 8, 4, 4): 0.86,
+    Tile(32, 64, 16, 4, 4, 4): 0.55,
+    Tile(16, 32, 16, 4, 4, 8): 0.35,
+}
 
 
 class _Plan(NamedTuple):
@@ -86,12 +89,14 @@ def _fits(op: DotKernelOp, tile: Tile) -> bool:
 
 
 def _best_tile(op: DotKernelOp) -> Tile:
-    """The first that fills the card, and does not lie mostly outside the matrix."""
-    fitting = [tile for tile in TILES if _fits(op, tile)]
-    least = min(_blocks(op, tile) * tile.height * tile.width for tile in fitting)
-    snug = [t for t in fitting if _blocks(op, t) * t.height * t.width <= 1.2 * least]
-    busy = [tile for tile in snug if _blocks(op, tile) * tile.threads >= 32 * _BUSY_WARPS]
-    return busy[0] if busy else next((t for t in snug[::-1] if t.threads >= 128), snug[0])
+    """The one with which the busiest processor ends first."""
+
+    def time(tile: Tile) -> float:
+        terms = op.depth + (_IDLE_TERMS if tile.resident == 1 else 0)
+        blocks = _ceil_div(_blocks(op, tile), _PROCESSORS)
+        return blocks * tile.height * tile.width * terms / TILES[tile]
+
+    return min((tile for tile in TILES if _fits(op, tile)), key=time)
 
 
 def _tiled(op: DotKernelOp, tile: Tile) -> _Plan:
@@ -107,7 +112,7 @@ def _thin(op: DotKernelOp, width: int | None) -> _Plan:
     rows, columns = sorted(sides)
     line = RUN * op.dtype.itemsize + _PACK_BYTES
     # Eight columns make whole sectors. More share the rows, if there are blocks to spare.
-    width = width or (16 if matrices * columns >= 16 * _BUSY_WARPS else 8)
+    width = width or (16 if matrices * columns >= 100 * _PROCESSORS else 8)
     room = (_SHARED_BYTES - RUN * op.dtype.itemsize) // line
     runs = _ceil_div(op.depth, RUN)
     runs = _ceil_div(runs, _ceil_div(runs, min(room // (rows + width), RUN // (rows * width))))

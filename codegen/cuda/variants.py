@@ -43,7 +43,8 @@ COLUMNS = replace(reduce_family(64, {"block16": 16, "block32": 32}), name="colum
 # How many packs of a row one thread holds.
 CHUNKS = replace(reduce_family(4, {"chunks2": 2, "chunks8": 8, "chunks1": 1}), name="rows")
 # None leaves the choice to each product's shape.
-DOT: Family[Tile | None] = dot_family("dot", None, {tile.name: tile for tile in TILES})
+_TILES = [*list(TILES)[:5], Tile(128, 128, 8, 16, 8, 2)]
+DOT: Family[Tile | None] = dot_family("dot", None, {tile.name: tile for tile in _TILES})
 DOT_THIN: Family[int | None] = dot_family(
     "dot_thin", None, {f"columns{width}": width for width in (8, 16)}, is_thin=True
 )
