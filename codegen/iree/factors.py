@@ -1,6 +1,7 @@
-"""Reads the factors of a `kernel.dot`, in any layout, and does its arithmetic on vectors."""
+"""What the kernels for `kernel.dot` share: reading factors in any layout, and the arithmetic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.ir import Block
 
@@ -13,6 +14,28 @@ from samebits.ir.dialects.products import RUN, Axis, DotKernelOp, Factor
 CACHE_LINE = 64
 # Shuffles are cheapest within this many bytes of a vector.
 _HALF_BYTES = 16
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def even(total: int, most: int) -> int:
+    """The size of the fewest equal parts of at most `most` that cover `total`."""
+    return ceil_div(total, ceil_div(total, most))
+
+
+@contextmanager
+def shared(writer: Writer, lines: int, length: int, most: int) -> Iterator[tuple[str, str, str]]:
+    """Loops over this group's share of `lines` of items: a line, and a range of at most `most`."""
+    first, last = writer.share(lines * length)
+    with writer.loop(writer.arith("divui", first, length), writer.ceil_div(last, length)) as line:
+        before = writer.arith("muli", line.counter, length)
+        start = writer.arith("maxsi", writer.arith("subi", first, before), 0)
+        stop = writer.arith("minsi", writer.arith("subi", last, before), length)
+        with writer.loop(start, stop, most) as part:
+            end = writer.arith("minui", writer.arith("addi", part.counter, most), stop)
+            yield line.counter, part.counter, end
 
 
 class Reader:
@@ -37,8 +60,10 @@ class Reader:
 
     def line(self, free: Index) -> str:
         """Where a row or column starts. One past the end stands for the last."""
-        inside = self.writer.arith("minui", free, self.factor.free.extent - 1)
-        return self.writer.arith("addi", self.start, self._offset(self.factor.free, inside))
+        return self.line_inside(self.writer.arith("minui", free, self.factor.free.extent - 1))
+
+    def line_inside(self, free: Index) -> str:
+        return self.writer.arith("addi", self.start, self._offset(self.factor.free, free))
 
     def lines(self, first: Index, count: int) -> list[str]:
         return [self.line(self.writer.arith("addi", first, k)) for k in range(count)]
@@ -47,11 +72,12 @@ class Reader:
         return self.writer.arith("addi", line, self._offset(self.factor.depth, depth))
 
     def vectors(self, first: Index, depth: Index, count: int) -> list[str]:
-        """The vector from `first` at each of `count` depths. Lanes past the end hold anything."""
+        """The vector from `first` at each of `count` depths. Later lanes may be past the end."""
         writer, lanes, memory = self.writer, self.lanes, self.memory
         depths = [writer.arith("addi", depth, k) for k in range(count)]
         if self.is_contiguous:
-            line, extent = self.line(first), self.factor.free.extent
+            extent = self.factor.free.extent
+            line = self.line_inside(first)
             if extent % lanes == 0:
                 return [memory.load(self.at(line, k), lanes) for k in depths]
             left = writer.arith("subi", extent, first)
@@ -99,6 +125,7 @@ class Product:
         self.line = CACHE_LINE // op.dtype.itemsize
         self.matrices = op.extents[0]
         self.rows, self.columns = op.extents[:0:-1] if is_swapped else op.extents[1:]
+        self.last_vector = (self.columns - 1) // self.lanes * self.lanes
         self.vector = type_name(self.dtype, self.lanes)
         self.zero = writer.constant(0, self.dtype, self.lanes)
         self.scratch = writer.memory(self.bindings.count, self.dtype)
@@ -169,9 +196,6 @@ class Product:
         args[2] = args[2]._replace(stride=1, aligned=True)
         if self.is_swapped:
             args[1], args[2] = args[2], args[1]
-        is_whole = self.columns % self.lanes == 0
-        active = (
-            writer.index(self.lanes) if is_whole else writer.arith("subi", self.columns, column)
-        )
+        active = writer.arith("subi", self.columns, column) if self.columns % self.lanes else None
         body = Body(writer, self.lanes, self.bindings, active)
         body.evaluate(self.op.body, [*args, Lanes(total, self.dtype)])
