@@ -133,13 +133,11 @@ def first_calls(device: str) -> bool:
     """Each in a new process, and with the run, its checks and the probe included."""
     holds = True
     with tempfile.TemporaryDirectory() as cache:
-        for name, bound in (("an empty cache", COLD_SECONDS), ("the cache", CACHED_SECONDS)):
+        for name, bound in (("empty cache", COLD_SECONDS), ("full cache", CACHED_SECONDS)):
             command = [sys.executable, "-c", FIRST_CALL, device, str(PROMPT), str(CAPACITY)]
             output = subprocess.check_output(command, env=os.environ | {"SAMEBITS_CACHE": cache})
             prompt, token = map(float, output.split())
-            print(
-                f"first call from {name}: prompt {prompt:.2f} s, token {token:.2f} s (under {bound})"
-            )
+            print(f"first call, {name}: prompt {prompt:.2f} s, token {token:.2f} s (under {bound})")
             holds &= max(prompt, token) < bound
     return holds
 

@@ -195,8 +195,9 @@ def load(model, device=None):
     config = Config(*(given.get(field, usual) for field, usual in zip(fields, Config(layers=12))))
     tensors = load_file(folder / "model.safetensors")
     tensors = {name.removeprefix("transformer."): tensor for name, tensor in tensors.items()}
-    if missing := [name for name in shapes(config) if name not in tensors]:
-        raise ValueError(f"{model} lacks the weight {missing[0]}")
+    for name, shape in shapes(config).items():
+        if name not in tensors or tensors[name].shape != shape:
+            raise ValueError(f"{model} needs {name} of the shape {shape}")
     weights = {
         name: sb.asarray(tensors[name], np.float32, device=device) for name in shapes(config)
     }
