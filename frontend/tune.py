@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 import numbers
-import time
 from collections.abc import Callable
 from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from samebits.frontend import trees
@@ -99,12 +99,12 @@ def tune(
     if isinstance(budget, bool) or not isinstance(budget, numbers.Real) or not float(budget) > 0:
         message = f"the budget must be a positive number of seconds, got {budget!r}"
         raise TraceError(message, where=caller())
-    started = time.perf_counter()
+    started = perf_counter()
     found = recorded(program, None if device is None else device_name(device), *args, **kwargs)
     if found.chosen is None:
         hint = "call tune outside compile, vmap and grad"
         raise UnsupportedError("nothing ran that could be tuned", where=caller(), hint=hint)
     try:
-        return race(found.chosen, found.arguments, budget + started - time.perf_counter(), save)
+        return race(found.chosen, found.arguments, budget + started - perf_counter(), save)
     finally:
         retune()

@@ -21,6 +21,7 @@ from samebits.ir.dialects.array import ReduceOp
 from samebits.ir.dialects.attributes import array_type
 from samebits.runtime.checks import records
 from samebits.runtime.devices import open_device
+from samebits.runtime.drivers import cuda_emulated
 from samebits.runtime.targets import families_of, target_named
 from samebits.runtime.tuning import entrants, file, results, turns
 from samebits.runtime.tuning.models import model_of
@@ -53,10 +54,8 @@ class Made(NamedTuple):
 def track(monkeypatch):
     """`track.enter` gives the emulated device one family, with these variants."""
     device, emit = open_device(present(EMULATED)), CudaBackend.emit
-    state, load = (
-        SimpleNamespace(now=0.0, launches=[], jitter=lambda: 1, model=model_of(device)),
-        device.load,
-    )
+    state = SimpleNamespace(now=0.0, launches=[], jitter=lambda: 1, model=model_of(device))
+    start = cuda_emulated._Kernel.start
 
     def enter(**variants):
         state.family = Family(
@@ -75,19 +74,19 @@ def track(monkeypatch):
         steps = [
             replace(step, scratch=made.milliseconds * is_the_job) for step in source.schedule.steps
         ]
+        if made.fault == "idle":
+            steps = [replace(step, groups=0) for step in steps]
         return replace(source, schedule=replace(source.schedule, steps=tuple(steps)))
 
-    def timed(kernel):
-        def run(launch, buffers):
-            state.now += launch.scratch / 1000 * state.jitter()
-            state.launches += [launch.scratch] * bool(launch.scratch)
-            kernel(launch, buffers)
-
-        return run
+    def timed(kernel, launch, addresses):
+        state.now += launch.scratch / 1000 * state.jitter()
+        state.launches += [launch.scratch] * bool(launch.scratch)
+        start(kernel, launch, addresses)
 
     monkeypatch.setattr(CudaBackend, "families", lambda self, target: [state.family])
     monkeypatch.setattr(CudaBackend, "emit", emit_made)
-    monkeypatch.setattr(device, "load", lambda *args: {k: timed(v) for k, v in load(*args).items()})
+    monkeypatch.setattr(cuda_emulated._Kernel, "start", timed)
+    monkeypatch.setattr("samebits.frontend.tune.perf_counter", lambda: state.now)
     monkeypatch.setattr(turns, "perf_counter", lambda: state.now)
     state.enter = enter
     return state
@@ -128,6 +127,11 @@ def test_the_fastest_right_variant_wins_and_is_used_at_once(track, path):
     assert track.launches[-1] == 80
 
 
+def test_a_variant_that_writes_nothing_gains_nothing_from_old_memory(track):
+    track.enter(idle=Made(1, "idle"))
+    assert "misses a known answer" in tuned()[1]["idle"].reason
+
+
 def test_the_base_stays_unless_it_is_beaten_by_more_than_the_noise(track):
     track.enter(barely=Made(99))
     assert tuned()[0].winners == {"made": BASE}
@@ -149,8 +153,8 @@ def test_an_equal_variant_hardly_ever_wins(rounds):
 def test_the_budget_cuts_the_tail_of_the_files_order(track):
     track.enter(a=Made(70), b=Made(80), c=Made(90))
     file.store(track.model, "made", {"order": ["gone", "c"]})
-    report, variants = tuned(budget=2.3)
-    assert report.seconds <= 2.3 and report.winners == {"made": "c"}
+    report, variants = tuned(budget=2.5)
+    assert report.seconds <= 2.5 and report.winners == {"made": "c"}
     assert list(variants) == [BASE, "c", "a", "b"] and variants["a"].reason == "the budget ran out"
     assert file.read().entry(track.model, "made") == ("c", None, ("gone", "c"))
 
@@ -158,7 +162,7 @@ def test_the_budget_cuts_the_tail_of_the_files_order(track):
 def test_a_winner_gives_way_only_once_it_has_been_tried(track):
     track.enter(a=Made(70), b=Made(150))
     file.store(track.model, "made", {"winner": "a", "order": ["b"]})
-    for budget in (0.5, 2.3):
+    for budget in (0.6, 2.5):
         report, _ = tuned(budget=budget)
         assert (report.winners, report.file) == ({}, None) and report.seconds <= budget
     track.enter(a=Made(70, "wrong on the job"))

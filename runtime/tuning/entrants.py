@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from blake3 import blake3
 
 from samebits.codegen import encoding
-from samebits.codegen.program import Source, Target
+from samebits.codegen.program import Program, Source, Target
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.control import handed_on
@@ -35,6 +36,12 @@ def code_digest(source: Source) -> bytes:
     return blake3(encoding.encode((source.units, source.schedule))).digest()
 
 
+def _on_zeros(program: Program) -> Program:
+    """Memory from the pool may hold another variant's right answer, and hide a missing write."""
+    buffers = tuple(replace(spec, zeroed=True) for spec in program.schedule.buffers)
+    return replace(program, schedule=replace(program.schedule, buffers=buffers))
+
+
 class Entrant:
     """`answers` selects cases of the corpus. Making one only lowers, and needs no device."""
 
@@ -57,6 +64,7 @@ class Entrant:
 
     def require_known_answers(self, turns: Turns) -> None:
         for trial in self._trials:
+            trial = trial._replace(program=_on_zeros(trial.program))
             with turns.holding():
                 results = trials.run_trial(trial, self._job.device)
             for number, result in enumerate(results):
@@ -67,9 +75,9 @@ class Entrant:
         """The digest of its results, as a user would read them."""
         job, hasher = self._job, blake3()
         with turns.holding():
-            self._executor = Executor(self._program, job.device, job.donated)
+            executor = Executor(_on_zeros(self._program), job.device, job.donated)
             arguments, started = job.spared(self._arguments), turns.now()
-            results = self._executor.run(arguments, None, turns if turns.is_shared else None)
+            results = executor.run(arguments, None, turns if turns.is_shared else None)
             job.device.synchronize()
             self.seconds = turns.now() - started
             for value, buffer in zip(handed_on(main_of(job.module).body.block), results):
@@ -77,6 +85,15 @@ class Entrant:
                     hasher.update(canonical(chunk.view(array_type(value.type).dtype)).view(U8).data)
                     turns.offer()
         return hasher.hexdigest()
+
+    def warm_up(self, turns: Turns) -> None:
+        """An executor records its launches in its second run, which would show in a short one."""
+        job = self._job
+        with turns.holding():
+            self._executor = Executor(self._program, job.device, job.donated)
+            for _ in range(2 if self.seconds < SLICE_SECONDS else 0):
+                self._executor.run(job.spared(self._arguments))
+                turns.offer()
 
     def time(self, turns: Turns) -> float:
         job, spent, runs = self._job, 0.0, 0

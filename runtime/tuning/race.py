@@ -57,6 +57,7 @@ class _Race:
         self.digest = self.digest or digest
         if digest != self.digest:
             raise MismatchError("it changes the program's results")
+        entrant.warm_up(self.turns)
 
     def _required(self, family: Family[Any], choices: dict[str, str]) -> Entrant:
         """A base or a pin, which cannot be discarded."""
