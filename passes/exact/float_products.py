@@ -32,10 +32,10 @@ from samebits.passes.exact.simplify import known, made_by
 from samebits.passes.exact.specialize import ROWS, set_bodies
 
 SMALL = "small_"
-_ROUNDER = 1.5 * 2.0**52
+ROUNDER = 1.5 * 2.0**52
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     """A signed rounded product of two of a row's arguments. Without a `word`, the factor is 1."""
 
     sign: int
@@ -43,45 +43,45 @@ class _Term(NamedTuple):
     word: int | None
 
 
-class _NoMatch(Exception):
+class NoMatch(Exception):
     """Another pass has changed the arithmetic, so it stays as it is."""
 
 
-def _operands(value: Value, fn: str) -> list[Value]:
+def operands_of(value: Value, fn: str) -> list[Value]:
     if operands := made_by(value, fn):
         return operands
-    raise _NoMatch
+    raise NoMatch
 
 
 def _argument(wide: Value, among: range) -> int:
-    narrow = _operands(wide, "convert")[0].handle
+    narrow = operands_of(wide, "convert")[0].handle
     if wide.dtype == I64 and isinstance(narrow, BlockArgument) and narrow.index in among:
         return narrow.index
-    raise _NoMatch
+    raise NoMatch
 
 
-def _terms(value: Value, sign: int) -> list[_Term]:
+def terms_of(value: Value, sign: int) -> list[Term]:
     for fn, second_sign in (("add", sign), ("sub", -sign)):
         if parts := made_by(value, fn):
-            return _terms(parts[0], sign) + _terms(parts[1], second_sign)
+            return terms_of(parts[0], sign) + terms_of(parts[1], second_sign)
     if parts := made_by(value, "neg"):
-        return _terms(parts[0], -sign)
+        return terms_of(parts[0], -sign)
     if known(value) == 0:
         return []
     if not (parts := made_by(value, "shr")):
-        return [_Term(sign, _argument(value, range(4)), None)]
-    product, bias = _operands(parts[0], "add")
+        return [Term(sign, _argument(value, range(4)), None)]
+    product, bias = operands_of(parts[0], "add")
     if known(parts[1]) != FRACTION_BITS or known(bias) != 1 << FRACTION_BITS - 1:
-        raise _NoMatch
-    word, factor = _operands(product, "mul")
-    return [_Term(sign, _argument(factor, range(4)), _argument(word, range(4, 8)))]
+        raise NoMatch
+    word, factor = operands_of(product, "mul")
+    return [Term(sign, _argument(factor, range(4)), _argument(word, range(4, 8)))]
 
 
-def _scaled(word: Value) -> Value:
+def scaled(word: Value) -> Value:
     return word.convert(F64) * 2.0**-FRACTION_BITS
 
 
-def _nudge(word: Value) -> tuple[Value, Value]:
+def nudge_of(word: Value) -> tuple[Value, Value]:
     """c and K."""
     wide = word.convert(F64)
     odd = (wide / (word & -word | word.eq(0).convert(I32)).convert(F64)).convert(I32)
@@ -91,7 +91,7 @@ def _nudge(word: Value) -> tuple[Value, Value]:
         inverse = inverse * (2 - odd * inverse)
     exact_anyway = (word & (1 << FRACTION_BITS) - 1).eq(0)
     nudge = where(exact_anyway, 0, inverse).convert(F64) * 0.5
-    return nudge, fma(_scaled(word), nudge, _ROUNDER) - _ROUNDER
+    return nudge, fma(scaled(word), nudge, ROUNDER) - ROUNDER
 
 
 def _reach() -> Region:
@@ -100,33 +100,33 @@ def _reach() -> Region:
     return body.finish([2.0 ** (FRACTION_BITS - 1) / (fraction & -fraction).convert(F64)])
 
 
-def _sum(terms: list[_Term], args: list[Value], small: bool) -> Value:
+def _sum(terms: list[Term], args: list[Value], small: bool) -> Value:
     if len(terms) == 1 and terms[0].word is None:
         return args[terms[0].value] if terms[0].sign > 0 else -args[terms[0].value]
     if not terms or any(term.word is None for term in terms):
-        raise _NoMatch
+        raise NoMatch
     words = [args[term.word] for term in terms if term.word is not None]
-    total, factors = args[0].like(_ROUNDER), [args[term.value] for term in terms]
+    total, factors = args[0].like(ROUNDER), [args[term.value] for term in terms]
     if not small:
         for k, (term, word) in enumerate(zip(terms, words)):
-            nudge, excess = _nudge(word)
+            nudge, excess = nudge_of(word)
             total = total - excess if term.sign > 0 else total + excess
             factors[k] = factors[k] + nudge
     for term, word, factor in zip(terms, words, factors):
-        total = fma(_scaled(word) if term.sign > 0 else -_scaled(word), factor, total)
-    return total - _ROUNDER
+        total = fma(scaled(word) if term.sign > 0 else -scaled(word), factor, total)
+    return total - ROUNDER
 
 
 def _float_row(block: Block, small: bool) -> Region:
     reader, row = IRBuilder(block), BodyBuilder([F64] * 4 + [I32] * 4)
-    wide = [_operands(reader.wrap(part), "convert")[0] for part in yielded(block)]
-    return row.finish([_sum(_terms(part, 1), row.args, small) for part in wide])
+    wide = [operands_of(reader.wrap(part), "convert")[0] for part in yielded(block)]
+    return row.finish([_sum(terms_of(part, 1), row.args, small) for part in wide])
 
 
 def _rewrite(sweep: SweepOp) -> None:
     bodies = sweep.bodies
     if any(len(bodies[name].ops) > 1 for name in ("enter", "leave")):
-        raise _NoMatch
+        raise NoMatch
     rows = {name: _float_row(bodies[name], small=False) for name in ROWS}
     rows |= {SMALL + name: _float_row(bodies[name], small=True) for name in ROWS}
     enter, leave = BodyBuilder([I32]), BodyBuilder([F64])
@@ -149,5 +149,5 @@ class FloatProducts(ModulePass):
             if sweep.state.dtype == I32 and "enter" in sweep.bodies:
                 try:
                     _rewrite(sweep)
-                except _NoMatch:
+                except NoMatch:
                     continue
