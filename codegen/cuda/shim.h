@@ -100,10 +100,10 @@ static void launch(void (*run)(void**), void** args, unsigned blocks, unsigned t
   }
 }
 
-// Every argument is a pointer or an i64.
+// Every argument is a pointer or an i64, but the last may be a struct of all the remaining ones.
 template <class... Args, std::size_t... I>
 static void unpack(void (*kernel)(Args...), void** args, std::index_sequence<I...>) {
-  kernel(bit_cast<Args>(args[I])...);
+  kernel(*(Args*)(args + I)...);
 }
 template <class... Args> static void unpack(void (*kernel)(Args...), void** args) {
   unpack(kernel, args, std::index_sequence_for<Args...>());
