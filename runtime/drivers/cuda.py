@@ -23,7 +23,7 @@ from samebits.runtime.pool import Pool, capacity_for
 
 # A kernel must ask for more shared memory than this.
 _DEFAULT_SHARED_BYTES = 48 << 10
-_SHORTEST_GRAPH = 3
+_SHORTEST_GRAPH = 2
 # Up to this size, an upload is queued behind the card's work, and does not wait for it.
 _QUEUED_UPLOAD = 4096
 # Waking from a sleep takes longer than many kernels, so a wait first polls for this many seconds.
@@ -143,7 +143,7 @@ class _Node:
 
 
 class _Recording:
-    """A chain of launches. A short one is faster launched one by one than changed as a graph."""
+    """A chain of launches, as a graph. A lone launch needs none."""
 
     def __init__(self, device: "CudaDevice", launches: Sequence[tuple[_Kernel, Launch]]):
         self._device = device
