@@ -153,6 +153,8 @@ def time_walk(device: str) -> dict[str, float]:
     result = np.asarray(contenders["samebits"].call())
     check(result[::61], walk_in_numpy(on_host, lanes[::61]))
     if device == "cpu":
+        # Once it has freed a larger block, glibc stops mapping each of NumPy's temporaries afresh.
+        np.ones(16 << 20, np.uint8)
         contenders["NumPy"] = Contender(partial(walk_in_numpy, on_host, lanes))
         return race(contenders, 1, 3)
     rate = read_rate(device, table_bytes=on_host.nbytes, width=4, dependent=True)

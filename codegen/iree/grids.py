@@ -24,6 +24,7 @@ _WORK_OF_A_GROUP = 1 << 20
 # They take longer to compile, which only a short body on many points repays.
 MANY_POINTS = 1 << 16
 _MOST_CHAINED_OPS = 200
+_FEW_POINTS = 3
 _CACHE_LINE = 64
 # A row of this many float32 stays in the second-level cache.
 LONGEST_ROW = 1 << 16
@@ -92,6 +93,9 @@ def _fills_lanes(op: GridOp, length: int, lanes: int) -> bool:
 
 def _map_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Grid]:
     bindings, lanes = Bindings(op), _lanes(op, processor, chains, op.extents[-1])
+    # A loop on so few points would spend its time on masks.
+    if math.prod(op.extents) <= _FEW_POINTS and any(isinstance(x, LoopOp) for x in op.body.ops):
+        lanes = 1
     writer = Writer(processor, bindings.count, 1 + len(op.scalars))
     # Along a very short last extent, most lanes would be idle.
     axis = len(op.extents) - 1
@@ -99,7 +103,7 @@ def _map_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Gri
         axis = op.extents.index(max(op.extents))
     extents: list[Index] = [writer.scalars[0], *op.extents[1:]]
     length, others = extents[axis], extents[:axis] + extents[axis + 1 :]
-    is_full = _fills_lanes(op, op.extents[axis], lanes)
+    is_full = lanes == 1 or _fills_lanes(op, op.extents[axis], lanes)
 
     per_row = writer.ceil_div(length, lanes)
     first, last = writer.share(writer.arith("muli", per_row, *others))

@@ -20,6 +20,7 @@ from samebits.ir.errors import UnsupportedError
 from samebits.ir.types import BOOL, I32, I64, U8, DType
 
 _INDICES = (I32, I64)
+_FAR_BYTES = 4 << 20
 
 
 class Lanes(NamedTuple):
@@ -110,6 +111,15 @@ class Arithmetic:
         return [self.values[value] for value in yielded(block)]
 
 
+def _waits_for_memory(load: LoadOp) -> bool:
+    """Whether a load is a link in a chain, and its table is too large for the nearer caches."""
+    kernel = load.parent_op()
+    kernel = kernel.parent_op() if isinstance(kernel, LoopOp) else None
+    if kernel is None or "latency_bound" not in kernel.properties:
+        return False
+    return array_type([*kernel.operands, *kernel.results][load.slot].type).nbytes >= _FAR_BYTES
+
+
 class Body(Arithmetic):
     """Adds memory and loops. Only the first `active` lanes may touch memory, or with None, all."""
 
@@ -125,6 +135,8 @@ class Body(Arithmetic):
         args = [self.values[operand] for operand in op.operands]
         if isinstance(op, LoadOp):
             dtype = array_type(op.results[0].type).dtype
+            if args[0].stride is None and _waits_for_memory(op):
+                self._prefetch(self._memory(op.slot, dtype), args[0])
             loaded = self._load(self._memory(op.slot, dtype), args[0])
             if dtype == BOOL:
                 loaded = self.call("convert", loaded, dtype=BOOL)
@@ -147,6 +159,16 @@ class Body(Arithmetic):
 
     def _memory(self, slot: int, dtype: DType) -> Memory:
         return self.writer.memory(self.bindings.of_slot[slot], U8 if dtype == BOOL else dtype)
+
+    def _prefetch(self, memory: Memory, index: Lanes) -> None:
+        """Unlike a gather's loads, these do not hold up the processor, so more are in flight."""
+        writer, dtype = self.writer, index.dtype
+        types = f"{type_name(dtype)} from {type_name(dtype, self.lanes)}"
+        for lane in range(self.lanes):
+            at = writer.to_index(writer.op(f"vector.extract {index.name}[{lane}] : {types}"), dtype)
+            writer.line(
+                f"memref.prefetch {memory.at(at)}, read, locality<3>, data : {memory.memref}"
+            )
 
     def _scattered(self, memory: Memory, index: Lanes) -> tuple[str, str]:
         """The operands and the types that gathers and scatters share."""
