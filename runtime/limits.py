@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ TABLES = (4 << 20, 64 << 20, 1 << 30)
 _SMALLEST_TABLE, _LARGEST_TABLE = 1 << 20, 1 << 33
 # A timing lasts at least this long, and the best of several counts.
 SECONDS = 0.02
-_TIMINGS = 5
+_TIMINGS = 7
 _SAMPLES = 64
 _WALK_STEPS, _LONE_STEPS, _ARITHMETIC_STEPS = 256, 8192, 1024
 
@@ -87,7 +88,9 @@ class Meter:
 
     def _time(self, name: str, results: Buffer, scalars: Sequence[int], repeats: int = 1) -> float:
         entry, (groups, lanes, *_) = f"gauge_{name}", scalars
-        launch = Launch("", entry, (0, 1), (*scalars,), groups, lanes * self._gauges[name].threads)
+        if (gauge := self._gauges[name]).wraps:
+            groups, repeats = groups * repeats, 1
+        launch = Launch("", entry, (0, 1), (*scalars,), groups, lanes * gauge.threads)
         self.device.synchronize()
         started = time.perf_counter()
         for _ in range(repeats):
@@ -105,7 +108,7 @@ class Meter:
                 )
 
     def _stream_scalars(self, name: str) -> tuple[int, ...]:
-        lanes, _, words, steps = self._gauges[name]
+        lanes, _, words, steps, _ = self._gauges[name]
         return self._table.nbytes // (4 * lanes * words * steps), lanes, steps, 0, 0
 
     def _fill(self) -> None:
@@ -128,16 +131,11 @@ class Meter:
     def streaming(self, name: str) -> float:
         """Bytes a second of `read` or `update`. The second counts both directions."""
         groups, lanes, steps, *_ = scalars = self._stream_scalars(name)
-        results, passes = self.device.allocate(4 * groups * lanes, zeroed=True), []
-
-        def run(repeats: int) -> float:
-            passes.append(repeats)
-            return self._time(name, results, scalars, repeats)
-
-        rate = self._best_rate(run)[0] * self._table.nbytes
+        results = self.device.allocate(4 * groups * lanes, zeroed=True)
+        rate = self._best_rate(partial(self._time, name, results, scalars))[0] * self._table.nbytes
         if name == "update":
             at = _sample(self._table.nbytes // 4)
-            self._require(name, self._table, at, _mix(at) + sum(passes))
+            self._require(name, self._table, at, _mix(at) | gauges.MARK)
             self._fill()
             return 2 * rate
         items, words = _sample(groups * lanes), self._gauges[name].words

@@ -4,28 +4,41 @@ struct alignas(16) Quad { u32 x, y, z, w; };
 
 INLINE u32 sum_of(Quad q) { return q.x + q.y + q.z + q.w; }
 INLINE u32 mix(u32 x) { $mix return x; }
-INLINE u64 first_quad() { return (u64)blockIdx.x * $steps * $threads + threadIdx.x; }
+INLINE u64 first_quad(u32 group) { return (u64)group * $steps * $threads + threadIdx.x; }
 INLINE u64 thread_number() { return (u64)blockIdx.x * $threads + threadIdx.x; }
+
+// Past the first-level cache, where an earlier pass may have left it.
+INLINE Quad streamed(const Quad* at) {
+#ifdef __CUDA_ARCH__
+  const uint4 q = __ldcg((const uint4*)at);
+  return {q.x, q.y, q.z, q.w};
+#else
+  return *at;
+#endif
+}
 
 INLINE void fill(Quad* table) {
   UNROLL for (int s = 0; s < $steps; s++) {
-    const u32 at = first_quad() + s * $threads;
+    const u32 at = first_quad(blockIdx.x) + s * $threads;
     table[at] = {mix(4 * at), mix(4 * at + 1), mix(4 * at + 2), mix(4 * at + 3)};
   }
 }
 
-INLINE void read_all(const Quad* __restrict__ table, u32* results) {
+INLINE void read_all(const Quad* table, u32* results, u32 groups) {
+  const u32 group = blockIdx.x % groups;
   u32 total = 0;
-  UNROLL for (int s = 0; s < $steps; s++) total += sum_of(table[first_quad() + s * $threads]);
-  results[thread_number()] = total;
+  table += first_quad(group);
+  UNROLL for (int s = 0; s < $steps; s++) total += sum_of(streamed(table + s * $threads));
+  results[group * $threads + threadIdx.x] = total;
 }
 
-INLINE void update(Quad* table) {
+// Blocks of two passes may meet on a word, but they write the same value.
+INLINE void update(Quad* table, u32 groups) {
   Quad q[$steps];
-  table += first_quad();
-  UNROLL for (int s = 0; s < $steps; s++) q[s] = table[s * $threads];
+  table += first_quad(blockIdx.x % groups);
+  UNROLL for (int s = 0; s < $steps; s++) q[s] = streamed(table + s * $threads);
   UNROLL for (int s = 0; s < $steps; s++) {
-    table[s * $threads] = {q[s].x + 1, q[s].y + 1, q[s].z + 1, q[s].w + 1};
+    table[s * $threads] = {q[s].x | $mark, q[s].y | $mark, q[s].z | $mark, q[s].w | $mark};
   }
 }
 

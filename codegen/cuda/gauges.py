@@ -13,11 +13,11 @@ _STEPS = 16
 
 
 def kernels() -> tuple[list[str], dict[str, Gauge]]:
-    stream = Gauge(_THREADS, 1, words=4, steps=_STEPS)
+    stream = Gauge(_THREADS, 1, words=4, steps=_STEPS, wraps=True)
     calls = {
         "fill": ("fill(table)", stream),
-        "read": ("read_all(table, results)", stream),
-        "update": ("update(table)", stream),
+        "read": ("read_all(table, results, groups)", stream),
+        "update": ("update(table, groups)", stream),
     }
     for width in gauges.WIDTHS:
         sharing = 4 if width == 64 else 1
@@ -32,6 +32,7 @@ def kernels() -> tuple[list[str], dict[str, Gauge]]:
         mix=" ".join(f"x *= {factor}u; x ^= x >> {shift};" for factor, shift in gauges.MIX),
         threads=_THREADS,
         steps=_STEPS,
+        mark=gauges.MARK,
         stride=gauges.STRIDE,
         chains=gauges.CHAINS,
         factor=gauges.FACTOR,

@@ -71,7 +71,7 @@ def _stream(processor: Processor, kind: str) -> str:
                 if kind == "fill":
                     table.store(kernel.mix(kernel.counting_from(at)), at, lanes)
                 elif kind == "update":
-                    table.store(kernel.op("addi", table.load(at, lanes), 1), at, lanes)
+                    table.store(kernel.op("ori", table.load(at, lanes), gauges.MARK), at, lanes)
         if kind == "read":
             kernel.results.store(loop.results[0], writer.arith("muli", group, lanes), lanes)
     return writer.finish({_RESULTS if kind == "read" else _TABLE})

@@ -1,5 +1,7 @@
 """Times a circuit, for the report that `samebits bench --json` prints."""
 
+import re
+import secrets
 import statistics
 import time
 from collections.abc import Iterable
@@ -56,7 +58,9 @@ def _compile_seconds(programs: dict[Job, Program]) -> float:
         _, source = lower_copy(job.module, program.target, job.pipeline, job.donated)
         units |= dict.fromkeys(source.units.values(), program.target)
     for text, target in units.items():
-        lowering.backend_for(target).build(text, target)
+        # NVRTC has a cache of its own, which new names for the kernels get past.
+        renamed = re.sub("_(?=[0-9a-f]{16})", f"_{secrets.token_hex(4)}_", text)
+        lowering.backend_for(target).build(renamed, target)
     return time.perf_counter() - started
 
 

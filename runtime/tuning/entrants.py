@@ -15,7 +15,7 @@ from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import MismatchError
 from samebits.ir.types import U8, canonical
 from samebits.passes.pipeline import Pipeline
-from samebits.runtime import lowering, trials
+from samebits.runtime import lowering, machine, trials
 from samebits.runtime.corpus import GROUPS
 from samebits.runtime.device import Buffer
 from samebits.runtime.execute import Executor
@@ -52,6 +52,11 @@ class Entrant:
         # Of one run, as last seen.
         self.seconds = 0.0
 
+    @property
+    def timing(self) -> float:
+        """About how long `time` takes."""
+        return max(self.seconds, 1.5 * _SHORTEST_TIMING)
+
     def build(self) -> None:
         """Needs no device either."""
         cases = [case for case in known_cases(self._answers) if self._is_offered(case)]
@@ -73,7 +78,7 @@ class Entrant:
 
     def first_run(self, turns: Turns) -> str:
         """The digest of its results, as a user would read them."""
-        job, hasher = self._job, blake3()
+        job, hasher = self._job, blake3(max_threads=machine.processors())
         with turns.holding():
             executor = Executor(_on_zeros(self._program), job.device, job.donated)
             arguments, started = job.spared(self._arguments), turns.now()
@@ -92,7 +97,10 @@ class Entrant:
         with turns.holding():
             self._executor = Executor(self._program, job.device, job.donated)
             for _ in range(2 if self.seconds < SLICE_SECONDS else 0):
-                self._executor.run(job.spared(self._arguments))
+                arguments, started = job.spared(self._arguments), turns.now()
+                self._executor.run(arguments)
+                job.device.synchronize()
+                self.seconds = turns.now() - started
                 turns.offer()
 
     def time(self, turns: Turns) -> float:

@@ -43,8 +43,8 @@ class _Race:
         # The pins and the winners so far, on top of which each family is raced.
         self.choices: dict[str, str] = {}
         self.digest: str | None = None
-        # How long the last admission took, which is the guess for the next.
-        self.admission = 0.0
+        # How long these took for the last entrant, which is the guess for the next.
+        self.building = self.checking = 0.0
 
     def _entrant(self, family: Family[Any], choices: dict[str, str]) -> Entrant:
         assert self.job.device.target is not None
@@ -52,17 +52,20 @@ class _Race:
         return Entrant(self.job, self.arguments, target, family.answers)
 
     def _check(self, entrant: Entrant) -> None:
+        started = self.turns.now()
         entrant.require_known_answers(self.turns)
         digest = entrant.first_run(self.turns)
         self.digest = self.digest or digest
         if digest != self.digest:
             raise MismatchError("it changes the program's results")
         entrant.warm_up(self.turns)
+        self.checking = self.turns.now() - started
 
     def _required(self, family: Family[Any], choices: dict[str, str]) -> Entrant:
         """A base or a pin, which cannot be discarded."""
         started, entrant = self.turns.now(), self._entrant(family, choices)
         entrant.build()
+        self.building = self.turns.now() - started
         try:
             self._check(entrant)
         except MismatchError as error:
@@ -71,7 +74,6 @@ class _Race:
                 f"{family.name} {name} is wrong on {self.job.device.name}: {error.message}",
                 hint=None if name == BASE else f"remove its pin from {settings.tuning_file()}",
             ) from None
-        self.admission = self.turns.now() - started
         return entrant
 
     def require_pin(self, family: Family[Any], pin: str) -> None:
@@ -80,45 +82,46 @@ class _Race:
         self.choices[family.name] = pin
         self._required(family, self.choices)
 
+    def _room(self, field: dict[str, Entrant], cost: float, until: float) -> float:
+        """How many more can be admitted at this `cost`, and leave time for everyone's rounds."""
+        rounds = (FEWEST_ROUNDS + 1) * sum(entrant.timing for entrant in field.values())
+        return (until - self.turns.now() - rounds) / max(cost + rounds / len(field), 1e-9)
+
+    def _has_room(self, field: dict[str, Entrant], cost: float, until: float) -> bool:
+        """A race of two may take the time of later families, lest none be decided."""
+        return self._room(field, cost, until if len(field) > 1 else self.deadline) >= 1
+
     def _admit(
-        self, family: Family[Any], batch: list[Variant], base: Entrant
-    ) -> dict[str, Entrant]:
-        """Those that are right, and differ from the base. They are built side by side."""
-        started, made, admitted = self.turns.now(), {}, {}
+        self, family: Family[Any], batch: list[Variant], field: dict[str, Entrant], until: float
+    ) -> None:
+        """Adds those that are right, and differ from the base. They are built side by side."""
+        started, made = self.turns.now(), {}
         for variant in batch:
             with _discarding(variant):
                 entrant = self._entrant(family, self.choices | {family.name: variant.name})
-                if entrant.code == base.code:
+                if entrant.code == field[BASE].code:
                     variant.status, variant.reason = "same", None
                 else:
                     made[variant.name] = entrant
         with ThreadPoolExecutor(len(batch)) as pool:
             builds = {name: pool.submit(entrant.build) for name, entrant in made.items()}
+        if made:
+            self.building = (self.turns.now() - started) / len(made)
         for variant in batch:
-            if variant.name in made and self.turns.now() + base.seconds < self.deadline:
+            if variant.name in made and self._has_room(field, self.checking, until):
                 with _discarding(variant):
                     builds[variant.name].result()
                     self._check(made[variant.name])
-                    admitted[variant.name] = made[variant.name]
-        if made:
-            self.admission = (self.turns.now() - started) / len(made)
-        return admitted
+                    field[variant.name] = made[variant.name]
 
     def _gather(
         self, family: Family[Any], waiting: list[Variant], until: float
     ) -> dict[str, Entrant]:
-        """The base, and as many others as leave time for their rounds."""
-        field = {BASE: (base := self._required(family, self.choices))}
-        each = FEWEST_ROUNDS * base.time(self.turns)
-        while waiting:
-            # A race of two may take the time of later families, lest none be decided.
-            left = (until if len(field) > 1 else self.deadline) - self.turns.now()
-            room = (left - each * len(field)) / (each + self.admission)
-            if room < 1:
-                break
-            fair = (until - self.turns.now() - each * len(field)) / (each + self.admission)
-            count = int(max(1, min(fair, machine.processors())))
-            field |= self._admit(family, waiting[:count], base)
+        """The base, and as many others as there is time for."""
+        field = {BASE: self._required(family, self.choices)}
+        while waiting and self._has_room(field, cost := self.building + self.checking, until):
+            count = int(max(1, min(self._room(field, cost, until), machine.processors())))
+            self._admit(family, waiting[:count], field, until)
             waiting = waiting[count:]
         return field
 
@@ -135,7 +138,7 @@ class _Race:
 
     def _rounds(self, field: dict[str, Entrant], until: float) -> dict[str, list[float]]:
         times: dict[str, list[float]] = {name: [] for name in field}
-        running, took = list(field), sum(entrant.seconds for entrant in field.values())
+        running, took = list(field), sum(entrant.timing for entrant in field.values())
         for number in range(_MOST_ROUNDS):
             started = self.turns.now()
             limit = self.deadline if number < FEWEST_ROUNDS else until
@@ -154,7 +157,7 @@ class _Race:
         names = dict.fromkeys([BASE, *known(family, *entry.order, entry.winner), *family.variants])
         variants = {name: Variant(name, reason=_NO_TIME) for name in names}
         until = self.turns.now() + share * (self.deadline - self.turns.now())
-        if self.turns.now() + self.admission < self.deadline:
+        if self.turns.now() + self.building + self.checking < self.deadline:
             field = self._gather(family, list(variants.values())[1:], until)
             with self._alone():
                 times = self._rounds(field, until)
