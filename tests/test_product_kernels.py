@@ -1,12 +1,18 @@
 """The special kernels for products, against the interpreter."""
 
+import ctypes
+import mmap
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.codegen.iree import processors
+from samebits.codegen.program import Target
 from samebits.ir.text import from_text, to_text
+from samebits.runtime.lowering import build_unit
 from tests.helpers import assert_same_bits
 
 F32 = np.float32
@@ -18,7 +24,7 @@ WIDE = {
     "heads of one array": (lambda x: x.reshape(20, 2, 3, 16)[:, 0].transpose(1, 0, 2) @ x.reshape(20, 2, 3, 16)[:, 1].transpose(1, 2, 0), (20, 96)),
     "reversed, strided and shifted": (lambda a, b: a[::-1, 1:] @ b[:, 1::3], (13, 34), (33, 52)),
     "an epilogue with two results": (lambda a, b, c: (y := sb.relu(a @ b + c), y > 1), (30, 24), (24, 70), (70,)),
-    "runs side by side": (lambda a, b: a @ b * 3, (12, 800), (800, 20)),
+    "runs side by side": (lambda a, b: a @ b * 3, (12, 2400), (2400, 20)),
     "a convolution": (lambda x, w: sb.conv2d(x, w, padding=1, stride=(1, 2)), (2, 5, 7, 32), (3, 3, 32, 12)),
 }  # fmt: skip
 THIN = {
@@ -27,6 +33,8 @@ THIN = {
     "three columns": (lambda a, b: a.T @ b, (70, 21), (70, 3)),
     "a batch of rows, with one transposed matrix": (lambda a, b: a @ np.broadcast_to(b.T, (2, 64, 19)), (2, 5, 64), (19, 64)),
     "a strided matrix": (lambda a, b: a @ b[::2, ::3], (2, 21), (42, 60)),
+    "pairs of rows": (lambda a, b: np.vecdot(a, b) + 1, (11, 301), (11, 301)),
+    "pairs of columns": (lambda a, b: np.vecdot(a, b, axis=0), (70, 19), (70, 19)),
     "a long dot": (np.dot, (6000,), (6000,)),
 }  # fmt: skip
 # More than one block, band, span and group of threads.
@@ -45,18 +53,18 @@ def numbers(shape, dtype, random):
     return random.standard_normal(shape).astype(dtype)
 
 
-def program(cases, dtype=F32):
+def program(cases, dtype=F32, placed=np.array):
     """One function that runs all the cases, and its argument."""
     random = np.random.default_rng(0)
     arguments = {
-        name: [numbers(shape, dtype, random) for shape in shapes]
+        name: [placed(numbers(shape, dtype, random)) for shape in shapes]
         for name, (_, *shapes) in cases.items()
     }
     return lambda given: {name: cases[name][0](*given[name]) for name in cases}, arguments
 
 
-def check(cases, device, dtype=F32):
-    function, arguments = program(cases, dtype)
+def check(cases, device, dtype=F32, placed=np.array):
+    function, arguments = program(cases, dtype, placed)
     expected = sb.compile(function, device="interpreter")(arguments)
     actual = sb.compile(function, device=device, check="probe")(arguments)
     for name in cases:
@@ -107,7 +115,7 @@ def test_zeros_and_infinities_stay_in_their_outputs(device):
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
-@pytest.mark.parametrize("name", [*list(WIDE)[:5], *list(THIN)[:5]])
+@pytest.mark.parametrize("name", [*list(WIDE)[:5], *list(THIN)[:7]])
 def test_views_and_epilogues_take_no_kernel(name, target):
     assert kernels(*(WIDE | THIN)[name], target=target) == ["dot"]
 
@@ -149,3 +157,67 @@ def test_the_kernel_prints_parses_and_verifies():
     assert to_text(from_text(text)).count("kernel.dot") == text.count("kernel.dot") > 0
     with pytest.raises(sb.Error, match="a layout leaves its operand"):
         from_text(text.replace("left = array<i64: 0,", "left = array<i64: 1,", 1))
+
+
+FEW = {name: (WIDE | THIN)[name] for name in ("both transposed", "a row", "a column")}
+
+
+def test_sixteen_lanes(monkeypatch):
+    """The tiles and transpositions of AVX-512, in whatever instructions this machine has."""
+    arch = processors.host_processors()[0]
+    wide = processors.PROCESSORS[arch]._replace(vector_bytes=64)
+    monkeypatch.setitem(processors.PROCESSORS, arch, wide)
+    check(FEW, "cpu")
+
+
+@pytest.mark.parametrize("arch", ["avx512", "aarch64"])
+def test_other_processors_build(arch):
+    function, arguments = program(FEW)
+    source = sb.compile(function).lower(arguments, target=f"cpu:{arch}").source
+    assert source.count("func.func @dot_") == len(FEW)
+    assert b"ELF" in build_unit(source, Target("iree", arch))
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_the_arithmetic_comes_from_the_ir(target):
+    """The mutant that flushes subnormals edits only kernel IR."""
+    for shapes in ((16, 16), (16, 16)), ((64,), (64, 16)):
+        lower = partial(sb.compile(np.matmul).lower, *(np.zeros(shape, F32) for shape in shapes))
+        assert "absf" not in lower(target=target).source
+        assert "absf" in lower(target=f"{target}+flush").source
+
+
+def fenced(data):
+    """A copy that ends where unreadable memory begins."""
+    size = -(-data.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    fence = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[size - data.nbytes : size].view(data.dtype).reshape(data.shape)
+    copy[...] = data
+    return copy
+
+
+def random_case(random):
+    """Factors in any order of axes, with any steps and offsets."""
+    batch = random.choice([1, 1, 3, 9])
+    rows, columns = random.choice([1, 1, 2, 7, 8, 9, 16, 33, 68, 131], 2)
+    depth = random.choice([1, 3, 8, 64, 255, 256, 260, 530, 1024])
+
+    def factor(shape):
+        order, steps = random.permutation(3), random.choice([1, 1, 1, 1, 2, -1], 3)
+        starts = random.choice([0, 0, 0, 1, 4], 3)
+        stored = [int(shape[axis] * abs(step) + start) for axis, step, start in zip(order, steps, starts)]  # fmt: skip
+        cut, walk = tuple(slice(int(n), None) for n in starts), tuple(slice(None, None, int(n)) for n in steps)  # fmt: skip
+        return lambda x: x[cut][walk].transpose(np.argsort(order).tolist()), stored
+
+    (left, a), (right, b) = factor((batch, rows, depth)), factor((batch, depth, columns))
+    return lambda a, b, c: left(a) @ right(b) + c, a, b, [int(columns)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_random_layouts_read_nothing_outside(device, seed):
+    random = np.random.default_rng(seed)
+    cases = {str(number): random_case(random) for number in range(12)}
+    check(cases, device, [F32, F32, np.float64, F32, np.int32, F32][seed], fenced)

@@ -7,7 +7,12 @@ namespace products {
 
 constexpr int RUN = 256;
 
+// Under emulation, the host lends memory of any alignment.
+#ifdef __CUDACC_RTC__
 template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Pack { T at[N]; };
+#else
+template <class T, int N> struct Pack { T at[N]; };
+#endif
 template <class I> INLINE I least(I a, I b) { return a < b ? a : b; }
 
 // Moves slabs of factor F, WIDTH wide and P::SLAB deep, through registers to shared memory.
@@ -90,7 +95,7 @@ INLINE void tiled(const typename P::T* left, const typename P::T* right, Finish 
   T* shared = (T*)shared_memory;
   Pack<T, 4> a[2][DOWN / 4], b[2][ACROSS / 4];
   int stage = 0;
-  // The next loads start here, a whole trip before their use. Within a trip, ptxas would delay them.
+  // The next loads start here, a whole trip before their use. Within a trip, ptxas delays them.
   auto put = [&](I next) {
     constexpr I LAST = (P::DEPTH - 1) / P::SLAB * P::SLAB;
     lefts.put(shared + stage);
@@ -189,29 +194,32 @@ template <class P, class Finish>
 INLINE void thin(const typename P::T* left, const typename P::T* right, Finish finish) {
   using T = typename P::T;
   using I = typename P::I;
-  using Left = Stager<P, typename P::Left, P::Left::EXTENT>;
+  // If PAIRED, there is one row, and each column has its own line of the left factor.
+  constexpr int ROWS = P::PAIRED ? 1 : P::Left::EXTENT, LINES = P::PAIRED ? P::WIDTH : ROWS;
+  using Left = Stager<P, typename P::Left, LINES>;
   using Right = Stager<P, typename P::Right, P::WIDTH>;
-  constexpr int ROWS = P::Left::EXTENT, OUTPUTS = ROWS * P::WIDTH, VECTOR = 16 / sizeof(T);
+  constexpr int OUTPUTS = ROWS * P::WIDTH, VECTOR = 16 / sizeof(T);
   constexpr int LENGTH = P::DEPTH < RUN ? P::DEPTH : RUN, SPAN = P::RUNS * RUN;
   constexpr u32 PANELS = (P::Right::EXTENT + P::WIDTH - 1) / P::WIDTH;
 
   I matrix = blockIdx.x / PANELS, side = (I)(blockIdx.x % PANELS) * P::WIDTH;
+  I top = P::PAIRED ? side : 0;
   left += P::Left::batch(matrix), right += P::Right::batch(matrix);
   int run = threadIdx.x / OUTPUTS, row = threadIdx.x % OUTPUTS / P::WIDTH;
-  int column = threadIdx.x % P::WIDTH;
+  int column = threadIdx.x % P::WIDTH, line = P::PAIRED ? column : row;
   T *rows = (T*)shared_memory, *columns = rows + Left::SIZE, *sums = columns + Right::SIZE;
   Left lefts;
   Right rights;
-  rights.fetch(right, side, 0), lefts.fetch(left, 0, 0);
+  rights.fetch(right, side, 0), lefts.fetch(left, top, 0);
 
   T total = 0;
   ROLLED for (I start = 0; start < P::DEPTH; start += SPAN) {
     rights.put(columns), lefts.put(rows);
     __syncthreads();
     if (start + SPAN < P::DEPTH)
-      rights.fetch(right, side, start + SPAN), lefts.fetch(left, 0, start + SPAN);
+      rights.fetch(right, side, start + SPAN), lefts.fetch(left, top, start + SPAN);
     if (run < P::RUNS) {
-      auto a = (const Pack<T, VECTOR>*)(rows + (run * ROWS + row) * Left::PITCH);
+      auto a = (const Pack<T, VECTOR>*)(rows + (run * LINES + line) * Left::PITCH);
       auto b = (const Pack<T, VECTOR>*)(columns + (run * P::WIDTH + column) * Right::PITCH);
       T sum = 0;
       _Pragma("unroll 16") for (int k = 0; k < (LENGTH + VECTOR - 1) / VECTOR; k++) {
@@ -222,7 +230,8 @@ INLINE void thin(const typename P::T* left, const typename P::T* right, Finish f
     }
     __syncthreads();
     if (run == 0) {
-      UNROLL for (int n = 0; n < P::RUNS; n++) total = P::gather(total, sums[n * OUTPUTS + threadIdx.x]);
+      UNROLL for (int n = 0; n < P::RUNS; n++)
+        total = P::gather(total, sums[n * OUTPUTS + threadIdx.x]);
     }
   }
   if (run == 0 && side + column < P::Right::EXTENT) finish(matrix, row, side + column, total);

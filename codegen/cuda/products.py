@@ -9,11 +9,13 @@ from xdsl.ir import Block
 
 from samebits.codegen.cuda.expressions import Statements, c_type
 from samebits.codegen.kernels import NAME, Bindings, Grid
+from samebits.codegen.poses import Pose
 from samebits.ir.dialects.attributes import array_type, dtype_of
-from samebits.ir.dialects.products import RUN, THIN, Axis, DotKernelOp, Factor
+from samebits.ir.dialects.products import RUN, Axis, DotKernelOp, Factor
 from samebits.ir.kernel_builder import index_type
 
 _PACK_BYTES = 16
+_PAIRS = 8
 # The most that every card since Turing gives a block.
 _SHARED_BYTES = 64 << 10
 # Those of an H100. Another count would only change which tile is fastest.
@@ -62,7 +64,6 @@ class _Plan(NamedTuple):
 
     function: str
     constants: dict[str, int]
-    is_swapped: bool
     blocks: int
     threads: int
     resident: int
@@ -104,23 +105,23 @@ def _tiled(op: DotKernelOp, tile: Tile) -> _Plan:
     constants["TOGETHER"] = 4 if len(op.body.ops) <= _SHORT_EPILOGUE else 1
     elements = 2 * max(tile.slab * (tile.height + tile.width + 8), tile.threads * tile.across)
     shared = elements * op.dtype.itemsize
-    return _Plan("tiled", constants, False, _blocks(op, tile), tile.threads, tile.resident, shared)
+    return _Plan("tiled", constants, _blocks(op, tile), tile.threads, tile.resident, shared)
 
 
-def _thin(op: DotKernelOp, width: int | None) -> _Plan:
-    matrices, *sides = op.extents
-    rows, columns = sorted(sides)
+def _thin(op: DotKernelOp, pose: Pose, width: int | None) -> _Plan:
+    matrices, rows, columns = pose[:3]
     line = RUN * op.dtype.itemsize + _PACK_BYTES
     # Eight columns make whole sectors. More share the rows, if there are blocks to spare.
     width = width or (16 if matrices * columns >= 100 * _PROCESSORS else 8)
+    width = _PAIRS if pose.is_paired else width
+    lines = width + (width if pose.is_paired else rows)
     room = (_SHARED_BYTES - RUN * op.dtype.itemsize) // line
     runs = _ceil_div(op.depth, RUN)
-    runs = _ceil_div(runs, _ceil_div(runs, min(room // (rows + width), RUN // (rows * width))))
-    shared = runs * (rows + width) * line + RUN * op.dtype.itemsize
+    runs = _ceil_div(runs, _ceil_div(runs, min(room // lines, RUN // (rows * width))))
+    shared = runs * lines * line + RUN * op.dtype.itemsize
     blocks = matrices * _ceil_div(columns, width)
-    return _Plan(
-        "thin", {"WIDTH": width, "RUNS": runs}, sides[1] < sides[0], blocks, RUN, 1, shared
-    )
+    constants = {"WIDTH": width, "RUNS": runs, "PAIRED": pose.is_paired}
+    return _Plan("thin", constants, blocks, RUN, 1, shared)
 
 
 def _offset(axis: Axis) -> str:
@@ -151,7 +152,7 @@ def _constants(constants: dict[str, int]) -> str:
 def _layout(name: str, factor: Factor, op: DotKernelOp, plan: _Plan) -> list[str]:
     along_depth = 0 < abs(factor.depth.stride) < abs(factor.free.stride)
     # A thin kernel spreads only a power of two of lines over its threads.
-    along_depth |= plan.function == "thin" and name == "Left"
+    along_depth |= name == "Left" and plan.constants.get("PAIRED") is False
     along = factor.depth if along_depth else factor.free
     constants = {
         "EXTENT": factor.free.extent,
@@ -175,21 +176,19 @@ def _function(
     return [f"static INLINE T {name}({listed}) {{", *code.lines, "}"]
 
 
-def _description(op: DotKernelOp, plan: _Plan) -> list[str]:
-    order = -1 if plan.is_swapped else 1
+def _description(op: DotKernelOp, pose: Pose, plan: _Plan) -> list[str]:
     sizes = [array_type(value.type).size for value in op.operands[:2]]
     index = c_type(index_type(*sizes, *op.extents, op.depth))
     is_large = plan.constants.get("DOWN", 0) * plan.constants.get("ACROSS", 0) > 32
-    left, right = op.factors[::order]
     members = [
         f"using T = {c_type(op.dtype)};",
         f"using Total = {'volatile ' * is_large}T;",
         f"using I = {index};",
         f"using U = u{index[1:]};",
         _constants({"DEPTH": op.depth, "THREADS": plan.threads} | plan.constants),
-        *_layout("Left", left, op, plan),
-        *_layout("Right", right, op, plan),
-        *_function("term", op.term, ["a", "b", "sum"], [*["a", "b"][::order], "sum"]),
+        *_layout("Left", pose.left, op, plan),
+        *_layout("Right", pose.right, op, plan),
+        *_function("term", op.term, ["a", "b", "sum"], [*pose.pair("a", "b"), "sum"]),
         *_function("gather", op.gather, ["total", "sum"], ["total", "sum"]),
     ]
     return [f"struct {NAME}_product {{", *("  " + line for line in members), "};"]
@@ -197,20 +196,20 @@ def _description(op: DotKernelOp, plan: _Plan) -> list[str]:
 
 def dot_kernel(op: DotKernelOp, tile: Tile | None, width: int | None) -> tuple[str, Grid]:
     """`tile`, or the `width` of a thin kernel, overrides the choice by shape."""
-    if min(op.extents[1:]) <= THIN:
-        plan = _thin(op, width)
+    pose, bindings = Pose.of(op), Bindings(op)
+    if pose.is_thin:
+        plan = _thin(op, pose, width)
     else:
         plan = _tiled(op, tile if tile and _fits(op, tile) else _best_tile(op))
-    bindings, order = Bindings(op), -1 if plan.is_swapped else 1
     element, index = c_type(op.dtype), c_type(dtype_of(op.body.args[0]))
     scalars = [f"s{k}" for k in range(len(op.scalars))]
 
     code = Statements(bindings)
     code.line(f"auto finish = [&]({index} matrix, {index} i, {index} j, {element} total) {{")
     narrowed = [code.variable(dtype_of(op.body.args[0]), scalar) for scalar in scalars]
-    code.evaluate(op.body, ["matrix", *["i", "j"][::order], *narrowed, "total"])
+    code.evaluate(op.body, [*pose.point("matrix", "i", "j"), *narrowed, "total"])
     code.line("};")
-    factors = ", ".join([f"(const {element}*)b{k} + offset{k}" for k in (0, 1)][::order])
+    factors = ", ".join([f"(const {element}*)b{k} + offset{k}" for k in pose.pair(0, 1)])
     code.line(f"products::{plan.function}<{NAME}_product>({factors}, finish);")
 
     parameters = [
@@ -219,7 +218,7 @@ def dot_kernel(op: DotKernelOp, tile: Tile | None, width: int | None) -> tuple[s
     ]
     parameters += [f"i64 {name}" for name in ("offset0", "offset1", *scalars)]
     head = f'extern "C" __global__ void __launch_bounds__({plan.threads}, {plan.resident}) {NAME}'
-    lines = [*_description(op, plan), f"{head}({', '.join(parameters)}) {{", *code.lines, "}"]
+    lines = [*_description(op, pose, plan), f"{head}({', '.join(parameters)}) {{", *code.lines, "}"]
     offsets = (factor.offset for factor in op.factors)
     grid = Grid((*offsets, *op.scalars), plan.blocks, plan.threads, plan.shared)
     return "\n".join([_header(), *lines]), grid

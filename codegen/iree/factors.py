@@ -8,6 +8,7 @@ from xdsl.ir import Block
 from samebits.codegen.iree.lanes import Arithmetic, Body, Lanes
 from samebits.codegen.iree.writer import Index, Memory, Writer, type_name
 from samebits.codegen.kernels import Bindings
+from samebits.codegen.poses import Pose
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.products import RUN, Axis, DotKernelOp, Factor
 
@@ -111,20 +112,15 @@ class Reader:
 
 
 class Product:
-    """
-    A kernel under construction, whose vectors lie along the columns.
+    """A kernel under construction, whose vectors lie along the columns of its `pose`."""
 
-    If `is_swapped`, it computes the transposed product, so its rows are the op's columns.
-    """
-
-    def __init__(self, op: DotKernelOp, writer: Writer, is_swapped: bool):
-        self.op, self.writer, self.is_swapped = op, writer, is_swapped
+    def __init__(self, op: DotKernelOp, writer: Writer):
+        self.op, self.writer, self.pose = op, writer, Pose.of(op)
         self.bindings = Bindings(op)
         self.dtype, self.depth = op.dtype, op.depth
         self.lanes = writer.processor.vector_bytes // op.dtype.itemsize
         self.line = CACHE_LINE // op.dtype.itemsize
-        self.matrices = op.extents[0]
-        self.rows, self.columns = op.extents[:0:-1] if is_swapped else op.extents[1:]
+        self.matrices, self.rows, self.columns = self.pose[:3]
         self.last_vector = (self.columns - 1) // self.lanes * self.lanes
         self.vector = type_name(self.dtype, self.lanes)
         self.zero = writer.constant(0, self.dtype, self.lanes)
@@ -142,12 +138,11 @@ class Product:
         return self.writer.linear(start, (self.writer.group_id(), self.scratch_size))
 
     def readers(self, matrix: Index) -> list[Reader]:
-        writer = self.writer
-        readers = [
+        writer, pose = self.writer, self.pose
+        return [
             Reader(writer.memory(k, self.dtype), factor, self.lanes, writer.scalars[k], matrix)
-            for k, factor in enumerate(self.op.factors)
+            for k, factor in zip(pose.pair(0, 1), (pose.left, pose.right))
         ]
-        return readers[::-1] if self.is_swapped else readers
 
     def splat(self, memory: Memory, index: Index) -> str:
         return self.writer.splat(memory.load(index), self.dtype, self.lanes)
@@ -158,8 +153,7 @@ class Product:
         return arithmetic.vector(result)
 
     def term(self, left: str, right: str, so_far: str) -> str:
-        factors = (right, left) if self.is_swapped else (left, right)
-        return self._evaluate(self.op.term, *factors, so_far)
+        return self._evaluate(self.op.term, *self.pose.pair(left, right), so_far)
 
     def gather(self, total: str, run: str) -> str:
         return self._evaluate(self.op.gather, total, run)
@@ -194,8 +188,7 @@ class Product:
             for value in (matrix, row, column, *writer.scalars[2:])
         ]
         args[2] = args[2]._replace(stride=1, aligned=True)
-        if self.is_swapped:
-            args[1], args[2] = args[2], args[1]
+        args[:3] = self.pose.point(*args[:3])
         active = writer.arith("subi", self.columns, column) if self.columns % self.lanes else None
         body = Body(writer, self.lanes, self.bindings, active)
         body.evaluate(self.op.body, [*args, Lanes(total, self.dtype)])

@@ -9,7 +9,7 @@ from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.thin_products import Thin
 from samebits.codegen.iree.writer import Index, Writer
 from samebits.codegen.kernels import Bindings, Grid
-from samebits.ir.dialects.products import RUN, THIN, DotKernelOp
+from samebits.ir.dialects.products import RUN, DotKernelOp
 
 # Waking the worker threads costs about as much as this many terms.
 _TERMS_OF_A_GROUP = 1 << 21
@@ -41,9 +41,7 @@ class _Packed:
         self.width = self.vectors * product.lanes
         self.bands = ceil_div(product.rows, self.height)
         panels = ceil_div(product.columns, self.width)
-        blocks = ceil_div(
-            panels, max(blocking.row_bytes // product.dtype.itemsize // self.width, 1)
-        )
+        blocks = ceil_div(panels, blocking.row_bytes // (product.dtype.itemsize * self.width))
         if product.matrices == 1 and product.rows < product.columns:
             blocks = ceil_div(blocks, _EVEN_BLOCKS) * _EVEN_BLOCKS
         self.panels = max(ceil_div(panels, blocks), min(panels, 4))
@@ -81,6 +79,7 @@ class _Packed:
             panels = writer.ceil_div(columns, self.width)
             with writer.loop(0, product.depth, RUN) as run:
                 start, length = run.counter, product.run_length(run.counter)
+                is_last = writer.compare("sge", start, product.depth - RUN)
                 self._pack_right(right, column, panels, start, length)
                 with writer.loop(first, last) as band:
                     row = writer.arith("muli", band.counter, self.height)
@@ -91,9 +90,7 @@ class _Packed:
                     with writer.loop(0, panels) as panel:
                         self._prefetch_left(left, following, start, panel.counter)
                         self._multiply(panel.counter, totals, start, length)
-                    with writer.block(
-                        f"scf.if {writer.compare('sge', start, product.depth - RUN)}"
-                    ):
+                    with writer.block(f"scf.if {is_last}"):
                         self._finish(matrix, row, column, columns, totals)
 
     def _pack_right(
@@ -150,10 +147,8 @@ class _Packed:
         if left.factor.depth.stride == 1:
             part = ceil_div(self.run, line * self.panels) * line
             first = writer.linear(start, (panel, part))
-            last = writer.arith(
-                "minui", writer.arith("addi", first, part), writer.arith("addi", start, self.run)
-            )
-            with writer.loop(first, last, line) as depth:
+            ends = writer.arith("addi", first, part), writer.arith("addi", start, self.run)
+            with writer.loop(first, writer.arith("minui", *ends), line) as depth:
                 for one in lines:
                     left.memory.prefetch(left.at(one, depth.counter))
 
@@ -205,10 +200,10 @@ class _Packed:
 
 
 def dot_kernel(op: DotKernelOp, processor: Processor, blocking: Blocking) -> tuple[str, Grid]:
-    bindings, (_, rows, columns) = Bindings(op), op.extents
+    bindings = Bindings(op)
     writer = Writer(processor, bindings.count + 1, 2 + len(op.scalars))
-    product = Product(op, writer, is_swapped=columns < rows and columns <= THIN)
-    kernel = Thin(product) if product.rows <= THIN else _Packed(product, blocking)
+    product = Product(op, writer)
+    kernel = Thin(product) if product.pose.is_thin else _Packed(product, blocking)
     kernel.write()
     scalars = (*(factor.offset for factor in op.factors), *op.scalars)
     grid = Grid(scalars, max(kernel.groups, 1), 1, product.scratch_size * op.dtype.itemsize)

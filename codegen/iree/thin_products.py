@@ -31,7 +31,7 @@ class Thin:
     def groups(self) -> int:
         product, parts = self.product, self.strips
         row_bytes = product.columns * self.itemsize
-        if product.op.factors[not product.is_swapped].free.stride == 1:
+        if product.pose.right.free.stride == 1:
             pages = max(row_bytes // _PAGE, 2 if row_bytes >= _PAGE // 4 else 1)
             parts = 1 << pages.bit_length() - 1
         nbytes = product.matrices * row_bytes * product.depth
@@ -52,7 +52,10 @@ class Thin:
                     matrix, row.counter, writer.arith("addi", column, one.counter), total
                 )
 
-    def _lefts(self, left: Reader, row: int, depth: str, count: int) -> list[str]:
+    def _lefts(self, left: Reader, row: int, first: str, depth: str, count: int) -> list[str]:
+        """What meets the columns from `first`, at each of `count` depths."""
+        if self.product.pose.is_paired:
+            return left.vectors(first, depth, count)
         depths = (self.writer.arith("addi", depth, k) for k in range(count))
         return [self.product.splat(left.memory, left.at(left.line(row), k)) for k in depths]
 
@@ -73,14 +76,14 @@ class Thin:
 
             def step(offset: str, count: int, _: list[str]) -> list[str]:
                 depth = writer.arith("addi", run.counter, offset)
-                lefts = [self._lefts(left, row, depth, count) for row in range(product.rows)]
                 with writer.loop(0, columns, lanes) as one:
                     first = writer.arith("addi", column, one.counter)
                     for k in range(count, 2 * count):
                         ahead = writer.arith("addi", depth, k)
                         right.memory.prefetch(right.at(right.line_inside(first), ahead))
                     rights = right.vectors(first, depth, count)
-                    for row, own in enumerate(lefts):
+                    for row in range(product.rows):
+                        own = self._lefts(left, row, first, depth, count)
                         at = writer.arith("addi", self.sums, one.counter, row * self.span)
                         scratch.store(self._terms(own, rights, scratch.load(at, lanes)), at, lanes)
                 return []
@@ -109,7 +112,7 @@ class Thin:
                         right.memory.prefetch(writer.linear(following, (depth, lanes), (part, 1)))
                     rights = right.vectors(first, depth, count)
                     return [
-                        self._terms(self._lefts(left, row, depth, count), rights, so_far)
+                        self._terms(self._lefts(left, row, first, depth, count), rights, so_far)
                         for row, so_far in enumerate(sums)
                     ]
 

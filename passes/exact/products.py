@@ -26,11 +26,13 @@ from samebits.passes.hints import Hints
 # Smaller matrices would leave most of a tile empty. The general kernel runs across their batch.
 _NARROWEST = 4
 _FEWEST_TERMS = 512
+_SHORTEST_PAIR = 64
 # To be read in place, a computed array is stored whole. That pays if this share of it is read.
 _LEAST_SHARE = 1 / 4
 # A thin kernel has several runs in flight by itself.
 _RUNS_OF_A_THIN_PRODUCT = 16
 _FEW_THIN_OUTPUTS = 256
+_FEWEST_TERMS_TO_SPLIT = 1 << 19
 _MOST_PARTIAL_SUMS = 1 << 25
 _MOST_UNROLLED_RUNS = 20
 
@@ -82,8 +84,11 @@ def _in_place(x: Value) -> tuple[SSAValue, int, list[Axis]]:
 
 
 def _has_kernel(a: Value, b: Value) -> bool:
-    (_, rows, depth), columns = a.shape, b.shape[2]
-    is_large = max(rows, columns) >= _NARROWEST and rows * columns * depth >= _FEWEST_TERMS
+    (matrices, rows, depth), columns = a.shape, b.shape[2]
+    if rows == columns == 1:
+        is_large = matrices >= _NARROWEST and depth >= _SHORTEST_PAIR
+    else:
+        is_large = max(rows, columns) >= _NARROWEST and rows * columns * depth >= _FEWEST_TERMS
     return is_large and a.dtype.itemsize >= 4
 
 
@@ -161,7 +166,7 @@ def _pays_to_split(a: Value, b: Value, result: ArrayType, busy: int) -> bool:
         return False
     if min(result.shape[1:]) <= THIN:
         return runs > _RUNS_OF_A_THIN_PRODUCT and result.size < _FEW_THIN_OUTPUTS
-    return result.size < busy
+    return result.size < busy and result.size * a.shape[2] >= _FEWEST_TERMS_TO_SPLIT
 
 
 @dataclass(frozen=True)
