@@ -24,6 +24,7 @@ WIDE = {
     "heads of one array": (lambda x: x.reshape(20, 2, 3, 16)[:, 0].transpose(1, 0, 2) @ x.reshape(20, 2, 3, 16)[:, 1].transpose(1, 2, 0), (20, 96)),
     "reversed, strided and shifted": (lambda a, b: a[::-1, 1:] @ b[:, 1::3], (13, 34), (33, 52)),
     "an epilogue with two results": (lambda a, b, c: (y := sb.relu(a @ b + c), y > 1), (30, 24), (24, 70), (70,)),
+    "a constant and a broadcast": (lambda a: sb.ones((9, 5), a.dtype) @ np.broadcast_to(a, (5, 12)), (12,)),
     "runs side by side": (lambda a, b: a @ b * 3, (12, 2400), (2400, 20)),
     "a convolution": (lambda x, w: sb.conv2d(x, w, padding=1, stride=(1, 2)), (2, 5, 7, 32), (3, 3, 32, 12)),
 }  # fmt: skip
@@ -32,7 +33,7 @@ THIN = {
     "a column": (lambda a, b, c: a @ b - c, (43, 523), (523,), (43,)),
     "three columns": (lambda a, b: a.T @ b, (70, 21), (70, 3)),
     "a batch of rows, with one transposed matrix": (lambda a, b: a @ np.broadcast_to(b.T, (2, 64, 19)), (2, 5, 64), (19, 64)),
-    "a strided matrix": (lambda a, b: a @ b[::2, ::3], (2, 21), (42, 60)),
+    "a strided matrix": (lambda a, b: a @ b[::2, ::3], (2, 41), (82, 60)),
     "pairs of rows": (lambda a, b: np.vecdot(a, b) + 1, (11, 301), (11, 301)),
     "pairs of columns": (lambda a, b: np.vecdot(a, b, axis=0), (70, 19), (70, 19)),
     "a long dot": (np.dot, (6000,), (6000,)),

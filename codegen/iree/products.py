@@ -15,6 +15,8 @@ from samebits.ir.dialects.products import RUN, DotKernelOp
 _TERMS_OF_A_GROUP = 1 << 21
 # The usual number of groups on a small machine. With few rows, each should get whole blocks.
 _EVEN_BLOCKS = 8
+# Each group packs for itself, which must be worth it.
+_FEWEST_ROWS = 64
 _ROWS_AHEAD = 8
 
 
@@ -66,7 +68,8 @@ class _Packed:
     def groups(self) -> int:
         product = self.product
         terms = product.matrices * product.rows * product.columns * product.depth
-        return min(product.matrices * self.blocks * self.bands, terms // _TERMS_OF_A_GROUP)
+        parts = product.matrices * self.blocks * ceil_div(product.rows, _FEWEST_ROWS)
+        return min(parts, terms // _TERMS_OF_A_GROUP)
 
     def write(self) -> None:
         product, writer, lines = self.product, self.writer, self.product.matrices * self.blocks

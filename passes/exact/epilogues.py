@@ -15,8 +15,8 @@ from samebits.ir.dialects.control import blocks_within
 from samebits.ir.dialects.kernel import UNTIED, LoadOp, LoopOp, MapKernelOp, StoreOp
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.kernel_builder import BodyBuilder
-from samebits.passes.exact.bodies import Elements, underlying
-from samebits.passes.exact.grouping import MOST_BUFFERS, is_alias
+from samebits.passes.exact.bodies import Elements
+from samebits.passes.exact.grouping import MOST_BUFFERS, is_alias, underlying
 from samebits.passes.exact.indexing import Counter, Division, Index, flat_index
 
 _AXES = ("matrix", "row", "column")
@@ -58,8 +58,7 @@ def _epilogue(reader: MapKernelOp, slot: int, point: list[Index]) -> Region:
             continue
         if isinstance(op, LoadOp | StoreOp):
             op.set_param("slot", op.slot + 2 - (op.slot > slot))
-        op.detach()
-        body.block.add_op(op)
+        body.block.add_op(old.detach_op(op))
     return Region(body.block)
 
 
@@ -95,7 +94,9 @@ def _is_plain(reader: MapKernelOp) -> bool:
 
 
 def _fuse_epilogues(block: Block) -> None:
-    dots = {op.results[0]: op for op in block.ops if isinstance(op, DotKernelOp)}
+    dots: dict[SSAValue, DotKernelOp] = {
+        op.results[0]: op for op in block.ops if isinstance(op, DotKernelOp)
+    }
     if not dots:
         return
     reads = Tally(underlying(x) for op in block.ops if not is_alias(op) for x in op.operands)

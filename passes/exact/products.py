@@ -23,10 +23,9 @@ from samebits.passes.exact.grouping import POINTWISE
 from samebits.passes.exact.indexing import Counter, Index, Split, flat_index
 from samebits.passes.hints import Hints
 
-# Smaller matrices would leave most of a tile empty. The general kernel runs across their batch.
+# A smaller thin product would leave most lanes or threads idle, so it gets the general kernel.
 _NARROWEST = 4
-_FEWEST_TERMS = 512
-_SHORTEST_PAIR = 64
+_SHALLOWEST = 32
 # To be read in place, a computed array is stored whole. That pays if this share of it is read.
 _LEAST_SHARE = 1 / 4
 # A thin kernel has several runs in flight by itself.
@@ -85,10 +84,8 @@ def _in_place(x: Value) -> tuple[SSAValue, int, list[Axis]]:
 
 def _has_kernel(a: Value, b: Value) -> bool:
     (matrices, rows, depth), columns = a.shape, b.shape[2]
-    if rows == columns == 1:
-        is_large = matrices >= _NARROWEST and depth >= _SHORTEST_PAIR
-    else:
-        is_large = max(rows, columns) >= _NARROWEST and rows * columns * depth >= _FEWEST_TERMS
+    side = matrices if rows == columns == 1 else max(rows, columns)
+    is_large = min(rows, columns) > THIN or (side >= _NARROWEST and depth >= _SHALLOWEST)
     return is_large and a.dtype.itemsize >= 4
 
 
