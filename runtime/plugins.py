@@ -21,6 +21,8 @@ from samebits.ir.errors import DeviceError, Error, TraceError, UnsupportedError
 from samebits.runtime.locks import Lock
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from xdsl.ir import Operation
 
     from samebits.codegen.backend import Backend
@@ -76,6 +78,10 @@ class DevicePlugin(ABC):
     def files(self, units: Mapping[str, str]) -> dict[str, str]:
         """What `emit -o` writes for a program's units, by path."""
         return {unit + self.source_suffix: text for unit, text in units.items()}
+
+    def save_built(self, files: Mapping[str, str], folder: Path) -> Iterable[Path]:
+        """Once `emit -o` has written `files`, adds what only a tool can make of them."""
+        return ()
 
     def mutants(self) -> Mapping[str, Callable[[Backend], Backend]]:
         """The ways to build the backend wrong on purpose. See `samebits.codegen.mutants`."""
