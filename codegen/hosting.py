@@ -8,13 +8,18 @@ driver loads it with `runtime.listings.load`. The units' names say what the host
 from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 
 from samebits.codegen.kernels import Emitter, Grid, SweepCode
 from samebits.codegen.listings import listed_kernel, listed_unit
 from samebits.codegen.program import Launch, Schedule, Source, Target
 from samebits.codegen.schedule import Scheduler
 from samebits.ir.builder import main_of
-from samebits.ir.dialects.kernel import GridOp, SweepOp
+from samebits.ir.dialects.array import MapOp
+from samebits.ir.dialects.attributes import dtype_of
+from samebits.ir.dialects.circuit import ApplyOp, BasisOp, ExpectOp, SampleOp
+from samebits.ir.dialects.kernel import GridOp, LoadOp, LoopOp, StoreOp, SweepOp
+from samebits.ir.types import BOOLS, I32, INTEGERS
 from samebits.passes.exact.grouping import underlying
 from samebits.passes.host_parts import COLLAPSE, MATRICES, READOUT, host_part
 
@@ -33,6 +38,36 @@ _WORK = {
 def host_work(units: Iterable[str]) -> tuple[str, ...]:
     """What the host does in a program with these units."""
     return tuple(_WORK[unit] for unit in _WORK if unit in units)
+
+
+def _is_whole(op: Operation) -> bool:
+    return all(dtype_of(value) in INTEGERS | BOOLS for value in (*op.operands, *op.results))
+
+
+def supports_integers(op: Operation) -> bool:
+    """A plug-in's `supports`, if its device has only integers, bools and q30 gates."""
+    if isinstance(op, ApplyOp | SampleOp | ExpectOp):
+        return dtype_of(op.args[0]) == I32
+    if host_part(op):
+        return True
+    return _is_whole(op) and (op.dialect_name() != "circuit" or isinstance(op, BasisOp))
+
+
+def is_whole_kernel(op: GridOp) -> bool:
+    """The `is_able` of such a device."""
+    return all(_is_whole(inner) for region in op.regions for inner in region.walk())
+
+
+def positions_of(kernel: GridOp) -> set[SSAValue]:
+    """The values that only the host can know in time: those behind a position or a trip count."""
+    steered = LoadOp | StoreOp | LoopOp
+    waiting = [op.operands[0] for op in kernel.walk() if isinstance(op, steered)]
+    found: set[SSAValue] = set()
+    while waiting:
+        if (value := waiting.pop()) not in found:
+            found.add(value)
+            waiting += value.owner.operands if isinstance(value.owner, MapOp) else ()
+    return found
 
 
 def _makes_words(op: GridOp) -> bool:

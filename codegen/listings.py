@@ -59,7 +59,11 @@ class _Lister:
 
 
 def listed_kernel(op: GridOp) -> tuple[str, Grid]:
-    """An op with a `callee` becomes a call of a function that the driver provides."""
+    """
+    An op with a `callee` becomes a call of a function that the driver provides.
+
+    A reduction's `callee` takes a whole block, in place of the tree of its combiner.
+    """
     lister = _Lister(op)
     kernel: dict[str, object] = {
         "name": NAME,
@@ -73,6 +77,7 @@ def listed_kernel(op: GridOp) -> tuple[str, Grid]:
             "identity": [op.identity.tobytes().hex(), op.identity.dtype.name],
             "combine": lister.block(op.regions[1].block),
             "buffer": lister.bindings.of_slot[len(op.operands)],
+            "callee": op.param("callee") if "callee" in op.properties else None,
         }
     return json.dumps(kernel, separators=(",", ":")), Grid((op.extents[0], *op.scalars), groups=1)
 

@@ -118,8 +118,11 @@ def _run(kernel: Any, call: Call | None, launch: Launch, buffers: Sequence[Buffe
             if reduce:
                 level = _constant(*reduce["identity"]).repeat(len(inside))
                 level[inside] = made[0]
-                for _ in range(block.bit_length() - 1):
-                    (level,) = runner.run(reduce["combine"], [level[::2], level[1::2]])
+                if call and (callee := reduce.get("callee")):
+                    (level,) = call(callee, [*level.reshape(-1, block).T], [level.dtype])
+                else:
+                    for _ in range(block.bit_length() - 1):
+                        (level,) = runner.run(reduce["combine"], [level[::2], level[1::2]])
                 memory[reduce["buffer"]].view(level.dtype)[start // block :][: len(level)] = level
 
 
