@@ -59,6 +59,8 @@ class Executor:
             None,
         )
         is_plain = all(isinstance(step, Launch) for step in schedule.steps)
+        # Only a pipeline without `buffers` returns a constant.
+        is_plain &= all(schedule.buffers[number].data is None for number in schedule.results)
         self._may_record = is_plain and hasattr(device, "record_launches")
         self._has_run = False
         self._replay: Replay | None = None

@@ -129,7 +129,7 @@ class _Node:
         self.arguments = (kernel.function, *shape, 0, self._pointers, 0)
 
     def bind(self, addresses: Sequence[int]) -> None:
-        self._packed[: len(addresses)] = addresses
+        self._packed[: len(addresses)] = [*addresses]
 
     @cached_property
     def parameters(self) -> Any:

@@ -4,8 +4,9 @@ import ctypes
 import platform
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from blake3 import blake3
 
@@ -17,7 +18,8 @@ from samebits.runtime.host import HostBuffer, HostDevice
 from samebits.runtime.locks import Lock
 
 
-class _Kernel(NamedTuple):
+@dataclass(frozen=True)
+class _Kernel:
     function: Any
     lock: Lock
 
