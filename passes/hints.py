@@ -26,6 +26,9 @@ class Hints:
     longest_row: int = 0
     # How many outputs keep the device busy in a `kernel.dot`. 0 if it has no such kernel.
     product_outputs: int = 0
+    # From this many updates on, a scatter sorts them. Above 0, it lets each point of a kernel
+    # give a `kernel.loop` a count of its own.
+    sorted_updates: int = 0
 
     def attach(self, module: ModuleOp) -> None:
         fields = {name: encode(value) for name, value in vars(self).items()}

@@ -52,6 +52,7 @@ class CudaBackend:
             product_outputs=variants.DOT_SPLIT.chosen(target),
             column_block=variants.COLUMNS.chosen(target),
             longest_row=grids.LONGEST_ROW,
+            sorted_updates=256,
             q30=variants.SWEEPS["q30"].chosen(target).tiling,
             c64=variants.SWEEPS["c64"].chosen(target).tiling,
             c128=variants.SWEEPS["c128"].chosen(target).tiling,

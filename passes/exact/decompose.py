@@ -1,11 +1,10 @@
 """Scans, sorts, scatters, products and random bits, as simpler ops or as general kernels."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -14,7 +13,7 @@ from samebits.ir import ops
 from samebits.ir.builder import IRBuilder, rewrite
 from samebits.ir.composites.philox import philox
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.kernel_builder import BodyBuilder, index_type, map_kernel
+from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.types import (
     BOOL,
     COMPLEX,
@@ -24,35 +23,16 @@ from samebits.ir.types import (
     U32,
     U64,
     ArrayType,
-    DType,
-    part_of,
     signed_like,
     width,
 )
 from samebits.ir.value import Value, call, fma, where
+from samebits.passes.exact import scatters
+from samebits.passes.exact.scans import around, scan
+from samebits.passes.hints import Hints
 
 _DOT_RUN = 256
 _DOT_ROWS = 8
-
-
-def _around(x: Value, axis: int) -> Value:
-    """`x` as (everything before the axis, the axis, everything after it)."""
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
-
-
-def _scan(builder: IRBuilder, x: Value, *, fn: str, axis: int) -> Value:
-    result = _around(x, axis)
-    _, length, inner = result.shape
-    index = index_type(x.type.size)
-    position = builder.iota(result.shape, index)
-    along = builder.iota((length,), index).view(result.shape, (0, 1, 0))
-    for level in range((length - 1).bit_length()):
-        # As a table, not a constant, so that all levels share one kernel.
-        half = builder.table(np.array(1 << level, index))
-        second = (along & half).ne(0)
-        before = position - where(second, (along & half - 1) + 1, 0) * inner
-        result = where(second, call(fn, result.gather(before), result), result)
-    return result.reshape(*x.shape)
 
 
 def _reduce(builder: IRBuilder, x: Value, *, fn: str, axis: int) -> Value | None:
@@ -61,7 +41,7 @@ def _reduce(builder: IRBuilder, x: Value, *, fn: str, axis: int) -> Value | None
         return None
     if fn == "add":
         return call("complex", *(call(part, x).reduce(fn, axis) for part in ("real", "imag")))
-    level = _around(x, axis)
+    level = around(x, axis)
     while level.shape[1] > 1:
         outer, length, inner = level.shape
         shape, strides = (outer, (length + 1) // 2, inner), (length * inner, 2 * inner, 1)
@@ -146,32 +126,15 @@ def _argsort(builder: IRBuilder, keys: Value) -> Value:
     return order
 
 
-def _load(body: BodyBuilder, slot: int, index: Value, dtype: DType) -> Value:
-    if dtype not in COMPLEX:
-        return body.load(slot, index, dtype)
-    return call("complex", *(body.load(slot, index * 2 + k, part_of(dtype)) for k in (0, 1)))
-
-
-def _scatter(builder: IRBuilder, x: Value, rows: Value, values: Value, *, fn: str) -> Value:
-    """Columns run in parallel, and each takes its updates in order."""
-    columns, dtype = x.shape[1], x.dtype
-
-    def body(inner: BodyBuilder, column: Value, stride: Value, count: Value) -> None:
-        def step(update: Value) -> list[Value]:
-            at = inner.load(1, update, I64).convert(column.dtype) * stride + column
-            value = _load(inner, 2, update * stride + column, dtype)
-            if fn != "set":
-                value = call(fn, _load(inner, 0, at, dtype), value)
-            parts = [call("real", value), call("imag", value)] if dtype in COMPLEX else [value]
-            inner.store(3, at, *parts)
-            return []
-
-        inner.loop(count, [], step)
-
+def _scatter(
+    hints: Hints, builder: IRBuilder, x: Value, rows: Value, values: Value, *, fn: str
+) -> Value:
     if not values.type.size:
         return x
-    inputs, scalars = [x, rows, values], (columns, rows.type.size)
-    return map_kernel(builder, (columns,), inputs, [x.type], body, scalars=scalars, ties=(0,))[0]
+    if not 0 < hints.sorted_updates <= rows.type.size:
+        return scatters.in_turn(builder, x, rows, values, fn)
+    order = _argsort(builder, rows.reshape(1, *rows.shape)).reshape(*rows.shape)
+    return scatters.by_rows(builder, x, rows, values, fn, order)
 
 
 def _philox(builder: IRBuilder, key: Value, *, shape: tuple[int, int], stream: int) -> Value:
@@ -186,19 +149,19 @@ def _philox(builder: IRBuilder, key: Value, *, shape: tuple[int, int], stream: i
 
 
 _RULES: dict[ops.OpDef, Callable[..., Any]] = {
-    ops.SCAN: _scan,
+    ops.SCAN: scan,
     ops.REDUCE: _reduce,
     ops.DOT: _dot,
     ops.ARGSORT: _argsort,
-    ops.SCATTER: _scatter,
     ops.PHILOX: _philox,
 }
 
 
-def _decompose(op: DefinedOp, builder: IRBuilder) -> Value | None:
-    if op.definition not in _RULES or not op.type.size:
+def _decompose(hints: Hints, op: DefinedOp, builder: IRBuilder) -> Value | None:
+    rule = partial(_scatter, hints) if op.definition is ops.SCATTER else _RULES.get(op.definition)
+    if rule is None or not op.type.size:
         return None
-    result: Value | None = _RULES[op.definition](builder, *map(builder.wrap, op.args), **op.params)
+    result: Value | None = rule(builder, *map(builder.wrap, op.args), **op.params)
     return result
 
 
@@ -209,4 +172,4 @@ class Decompose(ModulePass):
     name = "decompose"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _decompose)
+        rewrite(op, partial(_decompose, Hints.of(op)))
