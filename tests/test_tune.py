@@ -253,6 +253,13 @@ def test_donated_arguments_are_spared(track):
     assert_same_bits(x, X)
 
 
+def test_the_heaviest_family_goes_first():
+    x = np.ones((64, 64), np.float32)
+    report = sb.tune(lambda x: (x @ x).sum(), x, device=present("cpu"), budget=1e-9, save=False)
+    families = [heat.family for heat in report.heats]
+    assert families.index("dot") < families.index("reduce") and report.winners == {}
+
+
 def test_bad_requests():
     circuit = sb.Circuit(1).h(0)
     for budget in (0, -1, "3", True, float("nan")):

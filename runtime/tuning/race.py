@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from samebits.codegen.program import Target
 from samebits.codegen.variants import BASE, Family
 from samebits.ir.errors import Error, MismatchError, UnsupportedError
-from samebits.runtime import cache, machine, settings
+from samebits.runtime import cache, costs, machine, settings
 from samebits.runtime.device import Buffer
 from samebits.runtime.tuning import file
 from samebits.runtime.tuning.choices import families_for, known, with_choices
@@ -204,6 +205,16 @@ def _winner(variants: dict[str, Variant], holder: Sequence[str]) -> str | None:
     return max(faster, key=lambda variant: variant.speedup or 0).name if faster else BASE
 
 
+def _heaviest_first(job: Job, target: Target) -> list[Family[Any]]:
+    """So that a short budget goes to the kernels that matter."""
+    ops = list(job.module.walk())
+
+    def work(family: Family[Any]) -> float:
+        return sum(map(costs.interpreter_seconds, filter(family.serves, ops)))
+
+    return sorted(families_for(job.module, target), key=work, reverse=True)
+
+
 def race(
     job: Job,
     arguments: Sequence[Buffer],
@@ -220,7 +231,7 @@ def race(
     device = job.device
     if device.target is None:
         raise UnsupportedError(f"{device.name} has no kernels to tune", hint="name another device")
-    families, model, tuning = families_for(job.module, device.target), model_of(device), file.read()
+    families, model, tuning = _heaviest_first(job, device.target), model_of(device), file.read()
     if save and families:
         file.require_writable()
     state, heats, is_saved = _Race(job, arguments, budget, turn), [], False
