@@ -24,7 +24,8 @@ from samebits.runtime.limits import read_rate
 
 SIZE = 4096
 TABLE_ENTRIES = 1 << 28
-ROUNDS = 7
+# A sum is over so soon that a few rounds could all fall into a busy moment of the machine.
+ROUNDS = {"map": 7, "sum": 40, "walk": 3}
 # A card runs ahead of Python, so there a round is many calls and one wait.
 CALLS = {"cpu": 3, "cuda": 200}
 LANES = {"cpu": 1 << 18, "cuda": 1 << 22}
@@ -99,7 +100,7 @@ def peer(name: str, function: Callable[..., Any], inputs: list[Any], device: str
     return Contender(call, lambda _: torch.cuda.synchronize(), lambda y: y.cpu().numpy())
 
 
-def race(contenders: dict[str, Contender], calls: int, rounds: int = ROUNDS) -> dict[str, float]:
+def race(contenders: dict[str, Contender], calls: int, rounds: int) -> dict[str, float]:
     """Seconds for one call, in the best of the rounds. They take turns."""
     best = dict.fromkeys(contenders, math.inf)
     for _ in range(rounds):
@@ -128,7 +129,7 @@ def time_matrix(work: Work, device: str) -> dict[str, float]:
         other = contenders[name] = peer(name, work.function, inputs, device)
         if np.abs(other.read(other.call()) - result).max() > 1e-4 * np.abs(result).max():
             sys.exit(f"{name} disagrees")
-    return race(contenders, CALLS[device])
+    return race(contenders, CALLS[device], ROUNDS[work.kind])
 
 
 def walk_in_numpy(table: Any, lanes: Any) -> Any:
@@ -156,9 +157,9 @@ def time_walk(device: str) -> dict[str, float]:
         # Once it has freed a larger block, glibc stops mapping each of NumPy's temporaries afresh.
         np.ones(16 << 20, np.uint8)
         contenders["NumPy"] = Contender(partial(walk_in_numpy, on_host, lanes))
-        return race(contenders, 1, 3)
+        return race(contenders, 1, ROUNDS["walk"])
     rate = read_rate(device, table_bytes=on_host.nbytes, width=4, dependent=True)
-    return race(contenders, 1, 3) | {"bench": len(lanes) * table_walk.READS / rate}
+    return race(contenders, 1, ROUNDS["walk"]) | {"bench": len(lanes) * table_walk.READS / rate}
 
 
 def report(name: str, seconds: dict[str, float], bounds: dict[str, float]) -> Iterator[str]:

@@ -29,6 +29,8 @@ class Hints:
     # From this many updates on, a scatter sorts them. Above 0, it lets each point of a kernel
     # give a `kernel.loop` a count of its own.
     sorted_updates: int = 0
+    # Above 0, a large reduction of wide rows is a `kernel.reduce` with an `axis`, and this block.
+    strip_block: int = 0
 
     def attach(self, module: ModuleOp) -> None:
         fields = {name: encode(value) for name, value in vars(self).items()}

@@ -1,5 +1,7 @@
 """Kernels that work along rows: which ops merge into one, and that their bits stay."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -136,11 +138,18 @@ def test_each_layout_of_a_row(device):
     assert_as_interpreted(lambda *xs: [centred(x) for x in xs], device, *inputs)
 
 
+def columns(x):
+    """In strips: whole and ragged ones, batched, split by a view, and with a stored value."""
+    wide, cube = x.reshape(37, -1)[:, 5:], x[:258].reshape(3, 86, -1)
+    stored = np.exp(x.reshape(-1, 16, 64) - x[0, :64])
+    return wide.sum(0), cube.sum(1), (x * 9).astype(np.int8).max(0), stored, stored.sum(0)
+
+
 def test_large_sums_and_maps(device):
     def program(x):
         ragged = x.ravel()[3:]
         sums = [x.sum(), x.sum(0), x.sum(1), x.min(0), ragged.sum(), (x > 9).any(1)]
-        return [*sums, x * x[0] - x[:, :1], ragged * 2, x.astype(np.float64).sum(1)]
+        return [*sums, x * x[0] - x[:, :1], ragged * 2, x.astype(np.float64).sum(1), *columns(x)]
 
     assert_as_interpreted(program, device, noise(259, 1024))
 
@@ -160,3 +169,40 @@ def test_an_index_is_checked_inside_a_row(device):
     at[2, 39] = 120
     with pytest.raises(IndexError, match="120"):
         pick(noise(120), at)
+
+
+def random_rows_program(seed):
+    """Mixes what merges with what must not, over a square, where rows pass for columns."""
+
+    def program(x):
+        rng, values = random.Random(seed), [x]
+        steps = [
+            lambda a, b: a - b.max(-1, keepdims=True),
+            lambda a, b: a * 0.5 + b.mean(-1, keepdims=True),
+            lambda a, b: a / np.sqrt(b.var(-1, keepdims=True) + 1),
+            lambda a, b: np.tanh(a) + b,
+            lambda a, b: a + np.tanh(b.sum(-1))[:, None],
+            lambda a, b: a + b.min(-1),
+            lambda a, b: a.T - b,
+            lambda a, b: a[::-1] + b[:, ::-1],
+            lambda a, b: a - b.mean(0),
+            lambda a, b: a + b.mean(),
+            lambda a, b: a.at[1].set(b.sum(-1)),
+            lambda a, b: a[b.argmax(-1)],
+            lambda a, b: sb.softmax(a.reshape(2, -1, a.shape[1] // 2)).reshape(a.shape),
+            lambda a, b: sb.fori_loop(0, 2, lambda _, c: sb.softmax(c + b).at[0].set(c[1]), a),
+        ]
+        for _ in range(7):
+            step = rng.choice(steps[:5] if rng.random() < 0.5 else steps)
+            values.append(step(rng.choice(values[-2:]), rng.choice(values)))
+        return values[-1], rng.choice(values), rng.choice(values).sum(-1)
+
+    return program
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 40))]
+)
+def test_random_programs_over_rows(device, seed):
+    size = [18, 32, 70, 520][seed % 4]
+    assert_as_interpreted(random_rows_program(seed), device, noise(size, size))

@@ -111,7 +111,7 @@ class IreeBackend:
         return Hints(
             reduce_block=variants.REDUCE.chosen(target),
             product_outputs=variants.DOT_SPLIT.chosen(target),
-            column_block=variants.COLUMNS.chosen(target),
+            strip_block=variants.COLUMNS.chosen(target),
             longest_row=LONGEST_ROW,
             q30=sweeps["q30"].chosen(target),
             c64=sweeps["c64"].chosen(target),

@@ -1,98 +1,38 @@
 """`kernel.map`, `kernel.reduce` and `kernel.rows` as loops over vectors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 
+from samebits.codegen.iree.columns import columns_kernel
 from samebits.codegen.iree.lanes import Body, Lanes
+from samebits.codegen.iree.points import (
+    arguments_at,
+    coordinates_of,
+    fills_lanes,
+    groups_for,
+    lanes_for,
+)
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.trees import Tree
 from samebits.codegen.iree.writer import Index, Memory, Writer, type_name
 from samebits.codegen.kernels import Bindings, Grid
 from samebits.codegen.phases import Phase, phases_of
 from samebits.codegen.strides import strides
-from samebits.ir.dialects.array import ConstantOp, MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import GridOp, LoadOp, LoopOp, ReduceKernelOp, RowsKernelOp
 from samebits.ir.types import BOOL, U8, DType
 
-# Waking the worker threads costs about as much as this many ops on one element.
-_WORK_OF_A_GROUP = 1 << 20
-# Several vectors side by side keep the processor busy while each waits for its last result.
-# They take longer to compile, which only a short body on many points repays.
-MANY_POINTS = 1 << 16
-_MOST_CHAINED_OPS = 200
 _FEW_POINTS = 3
 _CACHE_LINE = 64
 # A row of this many float32 stays in the second-level cache.
 LONGEST_ROW = 1 << 16
 
 
-def _work(block: Block) -> int:
-    """The ops that one point runs. A trip count that comes at launch is guessed, or its bound."""
-    work = 0
-    for op in block.ops:
-        if isinstance(op, LoopOp):
-            count = op.args[0].owner
-            if isinstance(count, MapOp) and count.fn == "minimum":
-                count = count.args[1].owner
-            work += _work(op.body) * (int(count.value) if isinstance(count, ConstantOp) else 16)
-        work += 1
-    return work
-
-
-def _groups(op: GridOp, items: int) -> int:
-    return max(1, min(items, math.prod(op.extents) * _work(op.body) // _WORK_OF_A_GROUP))
-
-
-def _lanes(op: GridOp, processor: Processor, chains: int, length: int) -> int:
-    """How many points run side by side, in runs of `length`."""
-    lanes = processor.vector_bytes // 4
-    chained = lanes * chains
-    if length < chained:
-        return lanes
-    if "latency_bound" in op.properties:
-        return chained
-    if math.prod(op.extents) < MANY_POINTS or (length % chained and length < 4 * chained):
-        return lanes
-    # Where lanes are no neighbours in memory, more of them only make more code.
-    stays_even = _even_accesses(op, chained) >= max(_even_accesses(op, lanes), 1)
-    is_short = sum(1 for _ in op.body.walk()) <= _MOST_CHAINED_OPS
-    return chained if is_short and stays_even else lanes
-
-
-def _even_accesses(op: GridOp, lanes: int) -> int:
-    found = strides(op, lanes)
-    places = [inner.operands[0] for inner in op.body.ops if "slot" in inner.properties]
-    return sum(place in found and found[place].step in (0, 1) for place in places)
-
-
-def _coordinates(writer: Writer, flat: str, extents: Sequence[Index]) -> list[str]:
-    coordinates = []
-    for extent in extents[:0:-1]:
-        coordinates.append(writer.arith("remui", flat, extent))
-        flat = writer.arith("divui", flat, extent)
-    return [flat, *reversed(coordinates)] if extents else []
-
-
-def _arguments(op: GridOp, writer: Writer, point: Sequence[Index], axis: int) -> list[Lanes]:
-    """The lanes run from `point` along `axis`."""
-    index = dtype_of(op.body.args[0])
-    scalars = writer.scalars[len(writer.scalars) - len(op.scalars) :]
-    args = [Lanes(writer.from_index(value, index), index, 0) for value in (*point, *scalars)]
-    args[axis] = args[axis]._replace(stride=1, aligned=True)
-    return args
-
-
-def _fills_lanes(op: GridOp, length: int, lanes: int) -> bool:
-    """Small kernels never count on it, so that one binary serves every length."""
-    return length % lanes == 0 and math.prod(op.extents) >= MANY_POINTS
-
-
 def _map_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Grid]:
-    bindings, lanes = Bindings(op), _lanes(op, processor, chains, op.extents[-1])
+    bindings, lanes = Bindings(op), lanes_for(op, processor, chains, op.extents[-1])
     # A loop on so few points would spend its time on masks.
     if math.prod(op.extents) <= _FEW_POINTS and any(isinstance(x, LoopOp) for x in op.body.ops):
         lanes = 1
@@ -103,13 +43,13 @@ def _map_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Gri
         axis = op.extents.index(max(op.extents))
     extents: list[Index] = [writer.scalars[0], *op.extents[1:]]
     length, others = extents[axis], extents[:axis] + extents[axis + 1 :]
-    is_full = lanes == 1 or _fills_lanes(op, op.extents[axis], lanes)
+    is_full = lanes == 1 or fills_lanes(op, op.extents[axis], lanes)
 
     per_row = writer.ceil_div(length, lanes)
     first, last = writer.share(writer.arith("muli", per_row, *others))
     last_row = writer.arith("divui", writer.arith("addi", last, per_row, -1), per_row)
     with writer.loop(writer.arith("divui", first, per_row), last_row) as row:
-        point = _coordinates(writer, row.counter, others)
+        point = coordinates_of(writer, row.counter, others)
         before = writer.arith("muli", row.counter, per_row)
         start = writer.arith("maxsi", writer.arith("subi", first, before), 0)
         stop = writer.arith("minsi", writer.arith("subi", last, before), per_row)
@@ -117,9 +57,11 @@ def _map_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Gri
             point.insert(axis, writer.arith("muli", vector.counter, lanes))
             active = None if is_full else writer.arith("subi", length, point[axis])
             body = Body(writer, lanes, bindings, active)
-            body.evaluate(op.body, _arguments(op, writer, point, axis))
+            body.evaluate(op.body, arguments_at(op, writer, point, axis))
     items = -(-math.prod(op.extents) // lanes)
-    return writer.finish(bindings.written), Grid((op.extents[0], *op.scalars), _groups(op, items))
+    return writer.finish(bindings.written), Grid(
+        (op.extents[0], *op.scalars), groups_for(op, items)
+    )
 
 
 Place = tuple[Memory, Callable[[Index], str]]
@@ -159,22 +101,22 @@ def _sweep(
 
 def _reduce_kernel(op: ReduceKernelOp, processor: Processor, chains: int) -> tuple[str, Grid]:
     bindings, block = Bindings(op), op.param("block")
-    lanes = _lanes(op, processor, chains, min(block, op.extents[-1]))
+    lanes = lanes_for(op, processor, chains, min(block, op.extents[-1]))
     writer = Writer(processor, bindings.count, 2 + len(op.scalars))
     rows: list[Index] = [writer.scalars[0], *op.extents[1:-1]]
     length, tree = writer.scalars[1], Tree(op, writer, lanes)
-    blocks, is_full = writer.ceil_div(length, block), _fills_lanes(op, op.extents[-1], lanes)
+    blocks, is_full = writer.ceil_div(length, block), fills_lanes(op, op.extents[-1], lanes)
     place = (writer.stack(tree.room(block), tree.dtype), writer.index) if tree.is_ordered else None
 
     with writer.loop(*writer.share(writer.arith("muli", blocks, *rows))) as item:
-        *point, number = _coordinates(writer, item.counter, [*rows, blocks])
+        *point, number = coordinates_of(writer, item.counter, [*rows, blocks])
         start = writer.arith("muli", number, block)
         count = writer.arith("minsi", writer.arith("subi", length, start), block)
 
         def visit(offset: str) -> tuple[Body, list[Lanes]]:
             active = None if is_full else writer.arith("subi", count, offset)
             at, body = writer.arith("addi", start, offset), Body(writer, lanes, bindings, active)
-            return body, body.evaluate(op.body, _arguments(op, writer, [*point, at], len(point)))
+            return body, body.evaluate(op.body, arguments_at(op, writer, [*point, at], len(point)))
 
         total = _sweep(writer, lanes, count, block, {tree: place}, visit)[0].name
         if tree.dtype == BOOL:
@@ -184,7 +126,7 @@ def _reduce_kernel(op: ReduceKernelOp, processor: Processor, chains: int) -> tup
 
     items = math.prod(op.extents[:-1]) * -(-op.extents[-1] // block)
     scalars = (op.extents[0], op.extents[-1], *op.scalars)
-    return writer.finish(bindings.written), Grid(scalars, _groups(op, items))
+    return writer.finish(bindings.written), Grid(scalars, groups_for(op, items))
 
 
 def _stored_as(dtype: DType) -> DType:
@@ -196,7 +138,7 @@ class _Rows:
 
     def __init__(self, op: RowsKernelOp, processor: Processor, chains: int):
         self.op, self.length = op, op.extents[-1]
-        self.bindings, self.lanes = Bindings(op), _lanes(op, processor, chains, self.length)
+        self.bindings, self.lanes = Bindings(op), lanes_for(op, processor, chains, self.length)
         # The driver adds the scratch as the last buffer.
         self.writer = Writer(processor, self.bindings.count + 1, 2 + len(op.scalars))
         self.scratch_bytes = _CACHE_LINE
@@ -250,19 +192,21 @@ class _Rows:
         cheap = {load for load in loads if load.args[0] in found and found[load.args[0]].step == 1}
         rows: list[Index] = [writer.scalars[0], *op.extents[1:-1]]
         with writer.loop(*writer.share(writer.arith("muli", *rows))) as row:
-            point: list[Index] = [*_coordinates(writer, row.counter, rows), 0]
+            point: list[Index] = [*coordinates_of(writer, row.counter, rows), 0]
             once = Body(writer, self.lanes, self.bindings, None)
-            once.values.update(zip(op.body.args, _arguments(op, writer, point, len(rows))))
+            once.values.update(zip(op.body.args, arguments_at(op, writer, point, len(rows))))
             for phase in phases_of(op, cheap):
                 self._run(phase, once)
         scalars = (op.extents[0], self.scratch_bytes, *op.scalars)
-        grid = Grid(scalars, _groups(op, math.prod(op.extents[:-1])), scratch=self.scratch_bytes)
+        grid = Grid(scalars, groups_for(op, math.prod(op.extents[:-1])), scratch=self.scratch_bytes)
         return writer.finish({*self.bindings.written, self.bindings.count}), grid
 
 
 def grid_kernel(op: GridOp, processor: Processor, chains: int) -> tuple[str, Grid]:
     if isinstance(op, RowsKernelOp):
         return _Rows(op, processor, chains).emit()
+    if isinstance(op, ReduceKernelOp) and "axis" in op.properties:
+        return columns_kernel(op, processor, chains)
     if isinstance(op, ReduceKernelOp):
         return _reduce_kernel(op, processor, chains)
     return _map_kernel(op, processor, chains)

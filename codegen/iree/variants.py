@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from samebits.codegen.iree.grids import MANY_POINTS
+from samebits.codegen.iree.points import MANY_POINTS
 from samebits.codegen.iree.processors import PROCESSORS
 from samebits.codegen.iree.products import Blocking
 from samebits.codegen.variants import Family, circuit_family, dot_family, reduce_family
@@ -51,7 +51,7 @@ DOT = dot_family(
 )
 # Below this many outputs, a product's runs are computed side by side.
 DOT_SPLIT = dot_family("dot_split", 1 << 10, {"below65536": 1 << 16})
-COLUMNS = replace(reduce_family(16, {"block8": 8}), name="columns")
+COLUMNS = replace(reduce_family(256, {"block64": 64, "in_loops": 0}), name="columns")
 
 
 def _is_large(op: Operation) -> bool:

@@ -23,6 +23,10 @@ from samebits.passes.hints import Hints
 _SHORTEST_ROW = 32
 # Where the order is free, this many terms take one loop, and no second level.
 _LONGEST_LOOP = 64
+# Strips pay only for more terms than a cache holds, in more rows than can stream in together.
+_CACHED = 1 << 18
+_FEW_STREAMS = 8
+_SHORTEST_STRIP = 32
 
 
 def _identity(fn: str, dtype: DType) -> float:
@@ -79,6 +83,20 @@ class _Reduction:
         results = [self.result(block)]
         return built.finish(kernel.ReduceKernelOp, results, regions, block=block, **params)
 
+    def in_strips(self, largest_block: int) -> list[SSAValue] | None:
+        """Lanes follow the columns. None where a loop for each point is as good."""
+        axes = (self.outer, self.length, self.inner)
+        if not largest_block or math.prod(axes) <= _CACHED or self.length <= _FEW_STREAMS:
+            return None
+        built = Frame(self.group, axes, self.locate, whole=1)
+        if built.extents[2][-1] < _SHORTEST_STRIP or self.dtype == BOOL:
+            return None
+        (value,) = built.visit(self.locate(*built.point), 1, self.source)
+        combiner, params = combiner_of(self.group.root)
+        params |= {"block": largest_block, "axis": sum(n > 1 for n in built.extents[0])}
+        regions = [built.body.finish([value]), combiner]
+        return built.finish(kernel.ReduceKernelOp, [self.result(largest_block)], regions, **params)
+
     def in_loops(self, largest_block: int) -> list[SSAValue]:
         """A tree of depth d is d nested loops of two trips, so the body is written only once."""
         if _is_ordered(self.fn, self.dtype):
@@ -127,9 +145,12 @@ def reduction_kernels(group: Group, hints: Hints) -> list[SSAValue]:
     block = 1
     while True:
         level = _Reduction(root.param("fn"), outer, length, inner, source, group)
-        wide = inner == 1 and length >= _SHORTEST_ROW
-        largest = hints.reduce_block if wide else hints.column_block
-        source, *extra = level.across_lanes(largest) if wide else level.in_loops(largest)
+        if inner == 1 and length >= _SHORTEST_ROW:
+            results = level.across_lanes(largest := hints.reduce_block)
+        else:
+            in_strips = level.in_strips(largest := hints.strip_block)
+            results = in_strips or level.in_loops(largest := hints.column_block)
+        source, *extra = results
         stored = extra if stored is None else stored
         totals = array_type(source.type)
         if totals.size == outer * inner:
