@@ -130,7 +130,7 @@ def speed_rows(config: gpt2.Config, weights: Any, peer: Any, device: str) -> lis
 
 
 def first_calls(device: str) -> bool:
-    """Each in a new process, and with the run, its checks and the probe included."""
+    """In a new process that has its weights on the device. The run and its spot check count."""
     holds = True
     with tempfile.TemporaryDirectory() as cache:
         for name, bound in (("empty cache", COLD_SECONDS), ("full cache", CACHED_SECONDS)):

@@ -11,6 +11,7 @@ import pytest
 import samebits as sb
 from samebits.codegen.iree import processors
 from samebits.codegen.program import Target
+from samebits.codegen.variants import Family
 from samebits.ir.text import from_text, to_text
 from samebits.runtime.lowering import build_unit
 from tests.helpers import assert_same_bits
@@ -222,3 +223,20 @@ def test_random_layouts_read_nothing_outside(device, seed):
     random = np.random.default_rng(seed)
     cases = {str(number): random_case(random) for number in range(12)}
     check(cases, device, [F32, F32, np.float64, F32, np.int32, F32][seed], fenced)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("turn", range(6))
+def test_every_variant(device, turn, monkeypatch):
+    """Each turn takes the next variant of every family of products."""
+    usual = Family.chosen
+
+    def chosen(family, target):
+        if not family.name.startswith("dot"):
+            return usual(family, target)
+        settings = list(family.variants.values())
+        assert len(settings) <= 6
+        return settings[turn % len(settings)]
+
+    monkeypatch.setattr(Family, "chosen", chosen)
+    check(FEW | LARGE | {name: WIDE[name] for name in list(WIDE)[::4]}, device)
