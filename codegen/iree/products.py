@@ -44,7 +44,7 @@ class _Packed:
         self.bands = ceil_div(product.rows, self.height)
         panels = ceil_div(product.columns, self.width)
         blocks = ceil_div(panels, blocking.row_bytes // (product.dtype.itemsize * self.width))
-        if product.matrices == 1 and product.rows < product.columns:
+        if product.matrices == 1 and product.rows <= product.columns:
             blocks = ceil_div(blocks, _EVEN_BLOCKS) * _EVEN_BLOCKS
         self.panels = max(ceil_div(panels, blocks), min(panels, 4))
         self.blocks = ceil_div(panels, self.panels)
