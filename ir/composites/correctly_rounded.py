@@ -1,7 +1,7 @@
 """
 The float32 functions that are correctly rounded.
 
-Each computes about 52 good bits in float64 and rounds them. That is right for all but the few
+Each computes 49 to 52 good bits in float64 and rounds them. That is right for all but the few
 inputs in `_EXCEPTIONS`, which only trying all 2^32 can show: after any change here, run
 `python -m tools.exhaustive`.
 """
