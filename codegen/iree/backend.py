@@ -25,6 +25,7 @@ from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import UnavailableError
+from samebits.ir.formats import format_name
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.hints import Hints
 
@@ -76,7 +77,8 @@ class _Emitter:
         return grid_kernel(op, self.processor, variants.CHAINS.chosen(self.target))
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
-        return sweep_kernel(op, self.processor)
+        prefetch = variants.PREFETCH[format_name(op.state.dtype)].chosen(self.target)
+        return sweep_kernel(op, self.processor, prefetch)
 
     def unit(self, kernels: Sequence[str]) -> str:
         return _HEADER + "\n\n".join(kernels) + "\n"

@@ -6,13 +6,17 @@ from samebits.codegen.iree.sweep_table import ACROSS_VECTORS, overlap_routines, 
 from samebits.codegen.iree.writer import type_name
 from samebits.codegen.sweep_plans import COTANGENT, DOTS
 from samebits.ir.gates import Overlap
-from samebits.ir.types import I64
+from samebits.ir.types import BOOL, I64
 
 _STATE, _COTANGENT, _SUMS = 0, 3, 4
 
 
 class AdjointKernel(SweepKernel):
     buffers = 6
+    states = (_STATE, _COTANGENT)
+
+    def _tile_has_work(self, base: str, tile: str) -> str:
+        return self.writer.constant(True, BOOL)
 
     def _half(self) -> str:
         """The bit of a position that tells the cotangent from the state."""
@@ -24,9 +28,9 @@ class AdjointKernel(SweepKernel):
         super()._copy(inward, origin, base, own, _STATE)
         super()._copy(inward, upper, base, own, _COTANGENT)
 
-    def _cases(self, fields: dict[str, str], free: str, first: str, norm: Lanes) -> None:
-        super()._cases(fields, free, first, norm)
-        gates = len(routines(self.lane_bits))
+    def _cases(self, fields: dict[str, str], free: str, first: str, is_small: str | None) -> None:
+        super()._cases(fields, free, first, is_small)
+        gates = len(routines(self.lane_bits, self.has_turns))
         for number, (overlap, lane) in enumerate(overlap_routines(self.lane_bits), gates):
             with self.writer.block(f"case {number}"):
                 self._add(self._overlap(overlap, lane, fields, free, first), fields)
@@ -60,7 +64,7 @@ class AdjointKernel(SweepKernel):
         first = writer.arith("addi", writer.arith("muli", shard, length), fields["words"])
         zero, sums = math.constant(0, I64), writer.memory(_SUMS, I64)
         totals = math.call("where", self._controlled_lanes(fields), totals, zero)
-        odd = self._odd_lanes(fields["lane_parity"], fields["odd"])
+        odd = self._odd_lanes(fields["parity"], fields["odd"])
         for bit, choices in enumerate(((zero, totals), (totals, zero))):
             part, vector = math.call("where", odd, *choices).name, type_name(I64, self.lanes)
             total = writer.op(f"vector.reduction <add>, {part} : {vector} into i64")

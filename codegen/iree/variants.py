@@ -12,6 +12,7 @@ from samebits.codegen.iree.products import Blocking
 from samebits.codegen.variants import Family, circuit_family, dot_family, reduce_family
 from samebits.ir.dialects.array import MapOp, ReduceOp
 from samebits.ir.dialects.attributes import array_type
+from samebits.ir.formats import FORMATS
 from samebits.ir.plan import Tiling
 
 
@@ -29,8 +30,8 @@ def sweeps(arch: str) -> dict[str, Family[Tiling]]:
     """A tile has 256 KB and a stage 16 KB. q30 computes in float64, so it is like c128."""
     lane_bits = (PROCESSORS[arch].vector_bytes // 4).bit_length() - 1
     # c64 does little arithmetic on each load, so it gains from longer contiguous runs.
-    single, double = Tiling(15, 6, 11, 6), Tiling(14, 5, 10, lane_bits)
-    bases = {"q30": double, "c64": single, "c128": double}
+    single, double = Tiling(15, 6, 11, 6, turns=1), Tiling(14, 5, 10, lane_bits)
+    bases = {"q30": double, "c64": single, "c128": double._replace(turns=1)}
     return {
         name: circuit_family("sweep", name, base, _tilings(base)) for name, base in bases.items()
     }
@@ -38,6 +39,8 @@ def sweeps(arch: str) -> dict[str, Family[Tiling]]:
 
 # Whether the products are computed in float64.
 PRODUCT_Q30 = circuit_family("product", "q30", True, {"integer": False})
+# The most runs of the next tile that are asked for between two instructions.
+PREFETCH = {name: circuit_family("prefetch", name, 16, {"off": 0, "runs4": 4}) for name in FORMATS}
 REDUCE = reduce_family(2048, {"block512": 512, "block1024": 1024})
 DOT = dot_family(
     "dot",
@@ -63,4 +66,13 @@ CHAINS = Family("vectors", 4, {"chains2": 2, "chains8": 8}, _is_large, REDUCE.an
 
 
 def families(arch: str) -> list[Family[Any]]:
-    return [PRODUCT_Q30, *sweeps(arch).values(), REDUCE, COLUMNS, CHAINS, DOT, DOT_SPLIT]
+    return [
+        PRODUCT_Q30,
+        *sweeps(arch).values(),
+        *PREFETCH.values(),
+        REDUCE,
+        COLUMNS,
+        CHAINS,
+        DOT,
+        DOT_SPLIT,
+    ]
