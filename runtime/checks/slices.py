@@ -47,7 +47,7 @@ class Slicer:
     """
     Works back from a value until it meets those that it can read. `seconds` is what it may spend.
 
-    Time is counted from estimates, so that a busy machine checks no less than an idle one.
+    Time is counted from estimates, before the work is done.
     """
 
     def __init__(self, readers: Mapping[SSAValue, Reader], seconds: float = math.inf):

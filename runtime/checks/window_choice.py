@@ -1,7 +1,7 @@
 """Chooses the windows of a circuit that a spot check has time to replay."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,9 @@ _LOW_QUBITS = 0b11111
 _MOST_WATCHED_CONTROLS = 2
 _LONGEST_REACH = 16
 _MOST_WINDOWS = 16
+# Windows stop one tile in 2 to this power, and leave the others to run through.
+CUT_QUBITS = 6
+_WINDOW_SECONDS = 2e-3
 _OVERLAP_SECONDS = 8e-3
 
 
@@ -32,6 +35,7 @@ class Window:
     last: int
     watched: int
     seconds: float
+    is_essential: bool = False
 
 
 class Choice:
@@ -71,7 +75,7 @@ class Choice:
         while True:
             first, last = max(room.start, step - reach), min(room.stop, step + 1 + reach)
             gates, _ = self._run.between(first, last)
-            seconds = self._states * Cone(gates, -1, watched).seconds(self._word) + 1e-3
+            seconds = self._states * Cone(gates, -1, watched).seconds(self._word) + _WINDOW_SECONDS
             if seconds <= limit or not reach:
                 return Window(first, last, watched, seconds)
             reach //= 2
@@ -83,11 +87,11 @@ class Choice:
         window = self._around(step, room, limit)
         # Only the watched tiles are loaded again for a window, but those of every entry.
         others = int(self._plan.sweeps["spread"][sweep]) & ~window.watched
-        seconds = window.seconds + 2 * self._passes[sweep] / (1 << others.bit_count())
+        seconds = window.seconds + 2 * self._passes[sweep] / (1 << min(others.bit_count(), CUT_QUBITS))
         if not is_essential and seconds > self._budget.left:
             return None
         self._budget.spent += seconds
-        self.windows[sweep].append(window)
+        self.windows[sweep].append(replace(window, is_essential=is_essential))
         return window
 
     def _choose(self) -> None:
@@ -108,5 +112,5 @@ class Choice:
             # Early states are mostly zeros, on which wrong arithmetic is right.
             step = int(budget.random.choice(members[len(members) // 3 :]))
             window = self._add(step, budget.left / (len(waiting) + 2), wanted in essential)
-            if not window and not waiting and budget.left < 2e-3:
+            if not window and not waiting and budget.left < _WINDOW_SECONDS:
                 return

@@ -20,7 +20,7 @@ from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Found, found_in_gates, found_in_op
 from samebits.runtime.checks.cones import Cone, bits_of, confined, cube, words_of
 from samebits.runtime.checks.order import Executed
-from samebits.runtime.checks.window_choice import Choice, Window
+from samebits.runtime.checks.window_choice import CUT_QUBITS, Choice, Window
 from samebits.runtime.checks.words import Words, first_difference, read_words
 from samebits.runtime.device import Buffer
 
@@ -120,14 +120,19 @@ class Windows:
         self._budget.covered.update(words=2)
 
     def __call__(self, sweep: int, launch: Launcher) -> None:
-        step, windows = self._step, self._choice.windows.get(sweep)
+        step, windows = self._step, self._choice.windows.get(sweep, [])
+        if self._budget.is_overdrawn:
+            windows = [window for window in windows if window.is_essential]
         if not windows:
             launch(step.sweeps[sweep])
             return
         _, _, tile, spread, fixed = step.plan.sweeps[sweep].tolist()
-        wanted = spread & reduce(or_, (window.watched for window in windows))
-        inner = sum(1 << bit for bit in bits_of(wanted)[:_MOST_TILE_BITS])
-        outer = spread & ~inner
+        wanted = bits_of(spread & reduce(or_, (window.watched for window in windows)))
+        others = sorted(set(bits_of(spread)).difference(wanted[:_MOST_TILE_BITS]))
+        # A launch on a few tiles leaves most of a card idle, but a sum is replayed on all of them.
+        others = others if step.sums is not None else others[-CUT_QUBITS:]
+        outer = sum(1 << bit for bit in others)
+        inner = spread & ~outer
         with self._budget.checking():
             anchor = self._anchor(sweep)
 
