@@ -87,7 +87,9 @@ class Choice:
         window = self._around(step, room, limit)
         # Only the watched tiles are loaded again for a window, but those of every entry.
         others = int(self._plan.sweeps["spread"][sweep]) & ~window.watched
-        seconds = window.seconds + 2 * self._passes[sweep] / (1 << min(others.bit_count(), CUT_QUBITS))
+        seconds = window.seconds + 2 * self._passes[sweep] / (
+            1 << min(others.bit_count(), CUT_QUBITS)
+        )
         if not is_essential and seconds > self._budget.left:
             return None
         self._budget.spent += seconds

@@ -94,29 +94,33 @@ class Windows:
     def _replay_overlap(self, window: Window, anchor: int, running: int) -> Iterator[None]:
         """What the tiles that are running add to one of the adjoint method's sums."""
         step = self._step
-        form, gate, _, _ = step.plan.steps[window.first].tolist()
+        form, gate, target, _ = step.plan.steps[window.first].tolist()
         assert step.sums is not None
         sums, rows = self._buffers[step.sums], len(step.plan.gates) * len(Overlap)
         shards = sums.nbytes // (16 * rows * step.entries)
         row = gate * len(Overlap) + form - FIRST_OVERLAP
         index = words_of((self._entry * shards + np.arange(shards)) * rows + row)
-        gates = confined(step.plan.gates.rows([gate]), running, anchor)
+        # A diagonal that goes by parity has its sums taken before the cx that comes ahead of it.
+        own = [gate - 1, gate] if target.bit_count() > 1 else [gate]
+        marked = bytes(number == gate for number in own)
+        gates = confined(step.plan.gates.rows(own), running, anchor)
         states = [self._read(state, words_of(cube(anchor, running))) for state in self._states]
         before = sums.take(index, 8).view(I64)
         yield
         if gates is None:
             return
         actual = (sums.take(index, 8).view(I64) - before).reshape(-1, 2).sum(axis=0)
-        operands = [*(state.reshape(-1, 2) for state in states), self._matrices[[gate]]]
+        operands = [*(state.reshape(-1, 2) for state in states), self._matrices[own]]
         try:
-            expected = circuits.overlaps(*operands, gates=gates, marked=b"\1")
+            expected = circuits.overlaps(*operands, gates=gates, marked=marked)
         except OutOfRangeError:
             # These tiles have no weight.
             return
-        expected = expected[0, form - FIRST_OVERLAP]
+        expected = expected[-1, form - FIRST_OVERLAP]
         if (at := first_difference(expected, actual)) is not None:
-            seen = (2 * (form - FIRST_OVERLAP) + at, expected[at], actual[at])
-            raise Found(found_in_op(ops.OVERLAPS, operands, *seen, gates=gates, marked=b"\1"))
+            position = 2 * ((len(own) - 1) * len(Overlap) + form - FIRST_OVERLAP) + at
+            seen = (position, expected[at], actual[at])
+            raise Found(found_in_op(ops.OVERLAPS, operands, *seen, gates=gates, marked=marked))
         self._budget.covered.update(words=2)
 
     def __call__(self, sweep: int, launch: Launcher) -> None:
