@@ -28,6 +28,7 @@ from samebits.ir.dialects.kernel import (
     ReduceKernelOp,
     StoreOp,
     SweepOp,
+    TotalOp,
     yielded,
 )
 from samebits.ir.formats import FRACTION_BITS
@@ -213,13 +214,15 @@ def flush(module: ModuleOp) -> None:
 def order(module: ModuleOp) -> None:
     """A float sum takes its first element last, so that every pair in its tree is another."""
     for op in list(module.walk()):
-        if isinstance(op, ReduceKernelOp) and op.param("ordered"):
+        totals = (one for one in op.walk() if isinstance(one, ReduceKernelOp | TotalOp))
+        if isinstance(op, GridOp) and any(total.param("ordered") for total in totals):
+            axis = op.param("axis") if "axis" in op.properties else len(op.extents) - 1
             assert op.body.first_op is not None
             builder = IRBuilder.ahead_of(op.body.first_op)
-            position = builder.wrap(op.body.args[len(op.extents) - 1])
+            position = builder.wrap(op.body.args[axis])
             users = [use.operation for use in position.handle.uses]
             _substitute(
-                position.handle, where(position < op.extents[-1] - 1, position + 1, 0), users
+                position.handle, where(position < op.extents[axis] - 1, position + 1, 0), users
             )
 
 

@@ -80,13 +80,18 @@ class Held:
 
 @dataclass(frozen=True)
 class Schedule:
-    """The arguments are the first buffers. `held` lists what each step writes, for spot checks."""
+    """
+    The arguments are the first buffers. `held` lists what each step writes, for spot checks.
+
+    `host_work` names the arithmetic that the device's own kernels leave to the host.
+    """
 
     arguments: int
     buffers: tuple[BufferSpec, ...]
     steps: tuple[Step, ...]
     results: tuple[int, ...]
     held: tuple[Held, ...] = ()
+    host_work: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ from samebits.runtime import host, settings
 from samebits.runtime.device import Buffer
 from samebits.runtime.devices import device_name, open_device
 from samebits.runtime.evidence import Evidence, check_level
+from samebits.runtime.garbage import without_full_collections
 from samebits.runtime.locks import Lock
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from samebits.runtime.runner import Runner
 
 _REMEMBERED_SIGNATURES = 4096
+_READY = frozenset({Array, *NUMBERS})
 
 
 class _Program:
@@ -181,14 +184,21 @@ class Compiled:
         if ENTERED.get() or _has_tracer(call.leaves):
             note_device(self._device)
             return inline(self._function, call)
-        call.leaves = [value if type(value) in NUMBERS else _ready(value) for value in call.leaves]
+        call.leaves = [value if type(value) in _READY else _ready(value) for value in call.leaves]
         _evaluate(call.leaves)
         # This must come before anything here refers to their nodes or buffers.
-        spare = [number for number in call.donated if _is_spare(call.leaves, number)]
+        spare = _spare(call.leaves, call.donated) if call.donated else []
         described = self._describe(call.leaves, call.key)
         assert described is not None
         key, buffers = described
-        program = self._program(key, call)
+        if key in self._programs:
+            return self._run(self._program(key, call), call, buffers, spare)
+        with without_full_collections():
+            return self._run(self._program(key, call), call, buffers, spare)
+
+    def _run(
+        self, program: _Program, call: Arguments, buffers: list[Buffer], spare: list[int]
+    ) -> Any:
         if not call.donated:
             return program.results(*program.runner.run(buffers + program.captured))
 
@@ -203,11 +213,13 @@ class Compiled:
         return program.results(*outcome)
 
     def _give_up(self, arrays: list[Array]) -> None:
+        if not arrays:
+            return
+        name, place = getattr(self._function, "__name__", "a compiled function"), caller()
+        hint = "use the function's result, or leave the argument out of donate="
         with GRAPH_LOCK():
             while arrays:
-                name = getattr(self._function, "__name__", "a compiled function")
-                hint = "use the function's result, or leave the argument out of donate="
-                error = TraceError(f"this array was donated to {name}", where=caller(), hint=hint)
+                error = TraceError(f"this array was donated to {name}", where=place, hint=hint)
                 arrays.pop().node.settle(None, error)
 
     def lower(self, /, *args: Any, target: str = "cpu", **kwargs: Any) -> Lowered:
@@ -244,11 +256,16 @@ def _evaluate(leaves: Sequence[Any]) -> None:
             buffer_of(node)
 
 
-def _is_spare(leaves: Sequence[Any], number: int) -> bool:
-    """Whether overwriting an argument would change no array but that one."""
-    array = leaves[number]
-    is_alone = type(array) is Array and sum(value is array for value in leaves) == 1
-    return is_alone and is_only_holder(array)
+def _spare(leaves: Sequence[Any], donated: Sequence[int]) -> list[int]:
+    """The donated arguments whose overwriting would change no array but that one."""
+    counts = Counter(map(id, leaves))
+    return [
+        number
+        for number in donated
+        if type(array := leaves[number]) is Array
+        and counts[id(array)] == 1
+        and is_only_holder(array)
+    ]
 
 
 class _Bound:

@@ -18,6 +18,7 @@ from samebits.ir.dialects.attributes import APPENDIX, GateTableAttr, PlanAttr, a
 from samebits.ir.dialects.circuit import CIRCUIT
 from samebits.ir.dialects.control import CONTROL
 from samebits.ir.dialects.kernel import KERNEL
+from samebits.ir.dialects.mil import MIL
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import Place, TraceError
 
@@ -28,7 +29,7 @@ _STRING = re.compile(r'//[^\n]*+|"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*
 
 def new_context() -> Context:
     context = Context()
-    for dialect in (Builtin, Func, ARRAY, CIRCUIT, CONTROL, KERNEL, AIE):
+    for dialect in (Builtin, Func, ARRAY, CIRCUIT, CONTROL, KERNEL, AIE, MIL):
         context.load_dialect(dialect)
     context.load_op(DotKernelOp)
     return context

@@ -55,8 +55,9 @@ def _run(cases: Iterable[Case], source: Source, device: Device) -> Iterator[Outc
         reason = f"gave no result, though the interpreter does: {error.message}"
         yield from (Outcome(name, failure=f"{name} {reason}", code=code) for name in trial.names)
         return
+    work = (*source.schedule.host_work, *host_work(source.units))
     for number, (name, result) in enumerate(zip(trial.names, results)):
-        failure, work = difference(trial, number, result), host_work(source.units)
+        failure = difference(trial, number, result)
         yield Outcome(name, _digest(result), failure, code=code, host_work=work)
 
 

@@ -69,7 +69,7 @@ def _signed_bytes(fields: Mapping[str, Any]) -> bytes:
     return _SIGNED_PREFIX + canonical_json(fields, "signature")
 
 
-def _parse(data: str | bytes) -> tuple[Any, list[str]]:
+def parse_json(data: str | bytes) -> tuple[Any, list[str]]:
     """The value, and the keys that an object has twice. Readers differ on which of those counts."""
     import json
 
@@ -160,7 +160,7 @@ class Document(Mapping[str, Any]):
     def loads(cls, data: str | bytes, name: str = "the text") -> Self:
         """Raises MismatchError if it has been changed, and TraceError if it is something else."""
         try:
-            fields, repeated = _parse(data)
+            fields, repeated = parse_json(data)
             # Writing has a lower limit on nesting than reading has.
             canonical_json({"": [[[[fields]]]]})
         except (ValueError, TypeError, RecursionError) as error:

@@ -15,7 +15,7 @@ from samebits.ir.dialects.array import MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import Op
 from samebits.ir.dialects.circuit import ApplyOp
-from samebits.ir.errors import Error, UnavailableError, UnsupportedError
+from samebits.ir.errors import Error, Place, UnavailableError, UnsupportedError
 from samebits.runtime import devices, plugins  # noqa: F401 (devices fills the table)
 from samebits.runtime.drivers.families import BUILT_IN, OWNERS
 from samebits.runtime.plugins import DevicePlugin, Name, blaming
@@ -80,6 +80,13 @@ def able_devices(ops: Sequence[Operation] | None, but: DevicePlugin) -> str:
     return f"it can run on {', '.join(able)}"
 
 
+def _place_of(op: Op) -> Place | None:
+    """A circuit from a file has its lines there. The call that runs it may be the command's own."""
+    gates = op.param("gates") if isinstance(op, ApplyOp) else None
+    first: Place | None = gates.place(0) if gates else None
+    return first if first and not first.file.endswith(".py") else op.place
+
+
 def require_support(module: ModuleOp, target: Target) -> None:
     plugin = plugin_for(target)
     if not _has_subset(plugin):
@@ -94,6 +101,6 @@ def require_support(module: ModuleOp, target: Target) -> None:
         dtypes = dict.fromkeys(str(dtype_of(value)) for value in (*op.operands, *op.results))
         raise UnsupportedError(
             f"{plugin.name} cannot run {what} on {' and '.join(dtypes)}",
-            where=op.place,
+            where=_place_of(op),
             hint=able_devices(refused, but=plugin),
         )

@@ -9,6 +9,7 @@ import samebits as sb
 # One cache for all workers and all runs, so that each kernel is compiled once.
 os.environ["SAMEBITS_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "samebits")
 os.environ.pop("SAMEBITS_DEVICE", None)
+os.environ.pop("SAMEBITS_TUNING", None)
 # IR is many small objects, and looking for cycles among them every 700 takes a tenth of the time.
 gc.set_threshold(50_000)
 pytest.register_assert_rewrite("tests.helpers")

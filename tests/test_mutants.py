@@ -190,3 +190,9 @@ def test_exchanging_two_rotations_is_caught_and_named(qubits, pair, gate, device
     error = caught.value
     assert (error.culprit, error.op, error.gate) == ("exchange-rotations", "rz", gate)
     assert error.where.file == __file__
+
+
+def test_the_order_mutant_reaches_a_sum_that_is_merged_into_a_row(device, unprobed):
+    x = np.random.default_rng(0).standard_normal((6, 96), np.float32)
+    with pytest.raises(sb.MismatchError):
+        sb.compile(sb.softmax, device=f"{device}+order", check="full")(x)

@@ -96,7 +96,8 @@ def test_what_it_cannot_run_is_named_with_its_line(tiny):
     ) as caught:
         sb.compile(program, device="tiny")(X)
     assert caught.value.where[:2] == (__file__, program.__code__.co_firstlineno + 2)
-    assert caught.value.hint == "it can run on interpreter, cpu, cuda"
+    assert caught.value.hint.startswith("it can run on interpreter, cpu, cuda")
+    assert "tiny" not in caught.value.hint
     with pytest.raises(sb.UnsupportedError, match="tiny cannot run circuit.apply"):
         sb.lower(sb.Circuit(1).h(0), "tiny")
 

@@ -202,7 +202,7 @@ def test_tuned_code_gets_a_spot_check_of_its_own(track, monkeypatch):
         True,
     ]
     file.store(track.model, "made", {"pin": "sly"})
-    with pytest.raises(sb.MismatchError):
+    with pytest.raises(sb.MismatchError, match="the tuning file .* chose made sly"):
         sb.compile(sums, device=EMULATED)(X)
 
 

@@ -123,6 +123,7 @@ class ReduceKernelOp(GridOp):
 
     The body yields a value, and the second region combines two. Short runs are padded with
     `identity`. If `ordered`, the order is the tree of adjacent pairs; otherwise it cannot matter.
+    A backend whose hints give a `strip_block` may also get an earlier extent, named by `axis`.
     """
 
     name = "kernel.reduce"
@@ -205,7 +206,8 @@ class LoopOp(Op):
     """
     A sequential loop. The operands are the trip count, which is the same at every point, and
     the first carried values. The body takes the counter and the carried values. If the last
-    extent is at least `WIDE`, the count need only be the same along that one.
+    extent is at least `WIDE`, the count need only be the same along that one. For a backend
+    whose hints give `sorted_updates`, each point may have its own.
     """
 
     name = "kernel.loop"

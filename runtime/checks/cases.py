@@ -22,6 +22,7 @@ from samebits.runtime.checks.slices import Slicer
 from samebits.runtime.checks.words import Words, first_difference, read_words
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.execute import Executor
+from samebits.runtime.tuning.choices import tuned_target
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,7 @@ def _filled(words: Words, argument: SSAValue) -> Data:
 def run_once(
     module: ModuleOp, device: Device, pipeline: Pipeline, arguments: Sequence[Buffer]
 ) -> list[Buffer]:
-    assert device.target is not None
-    source = lowering.lower_semantic(module.clone(), device.target, pipeline)
+    source = lowering.lower_semantic(module.clone(), tuned_target(device, module), pipeline)
     return Executor(lowering.build(source), device).run(arguments)
 
 

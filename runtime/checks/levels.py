@@ -57,7 +57,8 @@ class Checked:
     def _evidence(self, level: str, coverage: dict[str, Any]) -> Evidence:
         device = self.device
         coverage = coverage | {"probe": dict(device.probed)}
-        work = (*device.host_work, *host_work(self._program.binaries))
+        program = self._program
+        work = (*device.host_work, *program.schedule.host_work, *host_work(program.binaries))
         return Evidence(device.name, device.provenance, level, coverage, (), work)
 
     def _timed(

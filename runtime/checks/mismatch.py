@@ -9,6 +9,7 @@ from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.errors import MismatchError
 from samebits.ir.gates import KINDS
 from samebits.passes.pipeline import Pipeline
+from samebits.runtime import settings
 from samebits.runtime.checks import reproducer
 from samebits.runtime.checks.blame import blame, suspect
 from samebits.runtime.checks.cases import Difference
@@ -16,6 +17,7 @@ from samebits.runtime.checks.cones import bits_of
 from samebits.runtime.checks.narrowing import Narrowed, Search
 from samebits.runtime.checks.words import in_hex
 from samebits.runtime.device import Device
+from samebits.runtime.tuning.choices import tuned_target
 
 
 def _op_name(op: Operation) -> str:
@@ -59,6 +61,9 @@ def explain(difference: Difference, device: Device, pipeline: Pipeline) -> Misma
             f"  device      {values[1]}",
         ]
     lines.append(f"  at fault: {fault.phrase}")
+    if choices := tuned_target(device, narrowed.case.module).choices:
+        chosen = ", ".join(map(" ".join, choices))
+        lines.append(f"  the tuning file {settings.tuning_file()} chose {chosen}")
     if not narrowed.wrong:
         lines.append(
             "  it did not come again in a part of the program, so an earlier op may differ"

@@ -19,7 +19,7 @@ from blake3 import blake3
 
 from samebits.ir.errors import Error, TraceError, UnsupportedError
 from samebits.runtime import settings
-from samebits.runtime.documents import _parse
+from samebits.runtime.documents import parse_json
 from samebits.runtime.tuning import TuningWarning
 
 KIND, VERSION = "samebits tuning", 1
@@ -58,7 +58,7 @@ def _decoded(data: bytes, path: Path) -> Fields:
     if not data.strip():
         return _empty()
     try:
-        fields, repeated = _parse(data)
+        fields, repeated = parse_json(data)
         json.dumps([[[[fields]]]], indent=1)
     except (ValueError, RecursionError) as error:
         raise _Damaged(f"it is not JSON: {error}") from None

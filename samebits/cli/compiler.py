@@ -8,7 +8,7 @@ import typer
 
 from samebits.cli import files, plugins
 from samebits.frontend.circuit.simulate import lower
-from samebits.ir.errors import TraceError
+from samebits.ir.errors import BuildError, TraceError
 
 
 def emit(
@@ -40,6 +40,13 @@ def emit(
         (output / name).parent.mkdir(parents=True, exist_ok=True)
         (output / name).write_text(text)
         print(output / name)
+    from samebits.runtime.plugins import blaming
+    from samebits.runtime.targets import plugin_for, target_named
+
+    owner = plugin_for(target_named(target))
+    with blaming(owner.name, BuildError):
+        for path in owner.save_built(lowered.files, output):
+            print(path)
 
 
 def opt(
