@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from samebits.codegen.program import Target
 from samebits.ir.errors import Error
 from samebits.runtime.device import Device
+from samebits.runtime.drivers.aie import Aie
 from samebits.runtime.plugins import EMULATED, DevicePlugin
 
 if TYPE_CHECKING:
@@ -103,6 +104,6 @@ class Cuda(_Complete):
         return Target("cuda", "sm_90")
 
 
-BUILT_IN = (Interpreter(), Cpu(), Cuda())
+BUILT_IN = (Interpreter(), Cpu(), Cuda(), Aie())
 # The backends that are not named after their plug-in.
 OWNERS = {"iree": "cpu"}

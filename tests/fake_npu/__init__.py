@@ -1,0 +1,1 @@
+"""A made-up machine with an AMD NPU: its sysfs tree, its toolchain, and pyxrt."""
