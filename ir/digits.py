@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     """
     What a model takes and gives, for `lanes` points at once.
 
-    Its `operands` are integers of up to `width` bits, signed or not. The `form` is one of these:
+    Its `arity` operands are integers of up to `width` bits, signed or not. The `form` is one of these:
 
     - each: an input for each operand, and an output of as many digits;
     - sum: the operands side by side, and their sum for each digit;
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     form: str
     radix: int
     width: int
-    operands: int
+    arity: int
     lanes: int
     pairs: tuple[int, ...] = ()
 
@@ -70,7 +70,7 @@ def _matrix_ports(layout: Layout) -> list[Port]:
     firsts, seconds = layout.pairs[::2], layout.pairs[1::2]
     uniform = max(firsts) + 1
     # A power of two, so that the contraction suits the hardware.
-    pitch, varying = 1 << (count - 1).bit_length(), layout.operands - uniform
+    pitch, varying = 1 << (count - 1).bit_length(), layout.arity - uniform
     vectors = np.full((varying, pitch), _ZERO)
     vectors[:, :count] = np.arange(varying * count).reshape(varying, count)
     matrix = np.full((len(firsts), powers, varying, pitch), _ZERO)
@@ -79,13 +79,13 @@ def _matrix_ports(layout: Layout) -> list[Port]:
         matrix[row, i + j, second - uniform, j] = first * count + i
     return [
         Port(range(uniform), matrix.reshape(1, 1, -1, varying * pitch), is_uniform=True),
-        Port(range(uniform, layout.operands), vectors.reshape(1, 1, -1)),
+        Port(range(uniform, layout.arity), vectors.reshape(1, 1, -1)),
     ]
 
 
 @cache
 def ports(layout: Layout) -> list[Port]:
-    count, operands = layout.digits, layout.operands
+    count, operands = layout.digits, layout.arity
     digit, both = np.arange(count), np.indices((count, count)).reshape(2, 1, -1)
     if layout.form == "each":
         return [Port(range(k, k + 1), digit[None, None]) for k in range(operands)]

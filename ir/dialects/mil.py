@@ -143,7 +143,7 @@ class CallOp(Op):
         found = [op.layout for op in ops if isinstance(op, ModelOp) and op.param("name") == callee]
         _require(len(found) == 1, f"needs one model called {callee}")
         (layout,), counts = found, (len(self.operands), len(self.results))
-        _require(counts == (layout.operands, layout.results), f"does not fit {callee}")
+        _require(counts == (layout.arity, layout.results), f"does not fit {callee}")
         for dtype in map(dtype_of, self.operands):
             fits = dtype in INTEGERS | BOOLS and 8 * dtype.itemsize <= layout.width
             _require(fits, f"the bound of {callee} does not hold for {dtype}")

@@ -10,6 +10,7 @@ from samebits.codegen.program import Target
 from samebits.ir.errors import Error
 from samebits.runtime.device import Device
 from samebits.runtime.drivers.aie import Aie
+from samebits.runtime.drivers.coreml import CoreMl
 from samebits.runtime.plugins import EMULATED, DevicePlugin
 
 if TYPE_CHECKING:
@@ -104,6 +105,6 @@ class Cuda(_Complete):
         return Target("cuda", "sm_90")
 
 
-BUILT_IN = (Interpreter(), Cpu(), Cuda(), Aie())
+BUILT_IN = (Interpreter(), Cpu(), Cuda(), Aie(), CoreMl())
 # The backends that are not named after their plug-in.
 OWNERS = {"iree": "cpu"}
