@@ -102,7 +102,7 @@ def misread(output):
 
 
 def failing(output):
-    raise RuntimeError("Unable to compute the prediction")
+    raise RuntimeError("Unable to compute the prediction: the request timed out")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def failing(output):
         (misread, "padded strides, 4128 elements apart and not 4096"),
         (padded, r"gave float32 \(1, 1, 13, 4128\), not float16 \(1, 1, 13, 4096\)"),
         (lambda x: np.minimum(x, 30), r"gave 30 in place of \d+, at \(0, 0, "),
-        (failing, r"failed to run \w+: Unable to compute"),
+        (failing, r"failed to run \w+: Unable to compute .* timed out"),
     ],
 )
 def test_wrong_output_is_refused(mac, spoil, reason):
