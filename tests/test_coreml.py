@@ -181,9 +181,12 @@ def test_floats_are_refused_at_their_line(dtype, engine):
     assert "return x + x" in str(raised.value) and "interpreter, cpu, cuda" in raised.value.hint
 
 
-def test_float_circuits_are_refused(engine):
-    with pytest.raises(sb.UnsupportedError, match="coreml cannot run circuit.apply on float32"):
-        sb.simulate(BELL, "c64", engine).digest()
+def test_a_float_circuit_is_refused_at_its_first_gate(engine):
+    done = samebits(
+        "run", "-", "--device", engine, "--format", "c64", stdin=QASM2 + "qreg q[1];\nh q;"
+    )
+    assert done.returncode == 2 and "it can run on interpreter, cpu, cuda" in done.stderr
+    assert "<stdin>:4: coreml cannot run circuit.apply on float32" in done.stderr
 
 
 @dataclass(frozen=True)
