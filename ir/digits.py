@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     """
     What a model takes and gives, for `lanes` points at once.
 
-    Its `arity` operands are integers of up to `width` bits, signed or not. The `form` is one of these:
+    Its `arity` operands are integers of up to `width` bits, signed or not. The forms are these:
 
     - each: an input for each operand, and an output of as many digits;
     - sum: the operands side by side, and their sum for each digit;
