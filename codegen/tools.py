@@ -1,9 +1,11 @@
 """Runs outside compilers."""
 
+import shutil
 import subprocess
 from collections.abc import Sequence
+from functools import cache
 
-from samebits.ir.errors import BuildError
+from samebits.ir.errors import BuildError, UnavailableError
 
 _LOG_LINES = 12
 
@@ -24,3 +26,12 @@ def run_tool(name: str, command: Sequence[str], source: str) -> bytes:
     if done.returncode:
         raise build_error(name, done.stderr.decode(errors="replace"))
     return done.stdout
+
+
+@cache
+def host_compiler() -> tuple[str, str]:
+    """The C++ compiler's path, and the first line of its version."""
+    for name in ("c++", "g++", "clang++"):
+        if path := shutil.which(name):
+            return path, run_tool(name, [path, "--version"], "").decode().splitlines()[0]
+    raise UnavailableError("no C++ compiler was found", hint="install g++ or clang++")

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ os.environ.pop("SAMEBITS_DEVICE", None)
 os.environ.pop("SAMEBITS_TUNING", None)
 # IR is many small objects, and looking for cycles among them every 700 takes a tenth of the time.
 gc.set_threshold(50_000)
+# A shell's background jobs ignore Ctrl-C, and the tests that send it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.helpers")
 
 COMPILED = ["cpu", "cuda:emulated", "cuda"]

@@ -6,8 +6,7 @@ import pytest
 import samebits as sb
 from samebits.codegen.aie import emulation, layout
 from samebits.codegen.aie.folders import Built
-from samebits.codegen.cuda.emulation import compiler
-from samebits.codegen.tools import run_tool
+from samebits.codegen.tools import host_compiler, run_tool
 from samebits.ir.dialects import aie
 from samebits.ir.text import from_text, to_text, verify
 from samebits.runtime.drivers.aie.emulated import load_design
@@ -133,5 +132,5 @@ def test_the_emulator_runs_the_kernel(old, new, message, lowered, built):
 
 def test_the_sound_design_runs_and_its_scalar_form_stands_alone(lowered, built):
     run(built)
-    command = [compiler()[0], "-xc++", "-std=c++20", "-DSAMEBITS_SCALAR", "-S", "-o-", "-"]
+    command = [host_compiler()[0], "-xc++", "-std=c++20", "-DSAMEBITS_SCALAR", "-S", "-o-", "-"]
     assert b"gates_" in run_tool("c++", command, lowered.files["kernel.cc"])

@@ -153,3 +153,8 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
             pass
     os.close(screen)
     assert run.returncode == 0 and b"gates" in drawn and b"%" in drawn
+
+
+def test_an_error_quotes_no_line_of_a_library():
+    done = samebits("run", "examples/grover.qasm", "--device", "cuda:99")
+    assert done.returncode == 3 and done.stderr.startswith("error: cuda:99 is not available")

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from samebits.codegen.aie.folders import design_name
 from samebits.codegen.aie.kernel import packaged
-from samebits.codegen.cuda.emulation import compiler
-from samebits.codegen.tools import run_tool
+from samebits.codegen.tools import host_compiler, run_tool
 
 _FLAGS = (
     *("-x", "c++", "-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
@@ -19,7 +18,7 @@ _FLAGS = (
 
 def toolchain() -> str:
     headers = map(packaged, ("host_api.h", "harness.h"))
-    return "\n".join([f"{compiler()[1]}, on {platform.machine()}", *_FLAGS, *headers])
+    return "\n".join([f"{host_compiler()[1]}, on {platform.machine()}", *_FLAGS, *headers])
 
 
 def build(files: Mapping[str, str]) -> dict[str, bytes]:
@@ -29,5 +28,5 @@ def build(files: Mapping[str, str]) -> dict[str, bytes]:
         header.write_text(packaged("host_api.h"))
         options = (f"-I{folder}", f"-DENTRY={design_name(files)}", "-", "-o", str(library), "-lc")
         source = files["kernel.cc"] + packaged("harness.h")
-        run_tool("the C++ compiler", [compiler()[0], *_FLAGS, *options], source)
+        run_tool("the C++ compiler", [host_compiler()[0], *_FLAGS, *options], source)
         return {"design.py": files["design.py"].encode(), "kernel.so": library.read_bytes()}

@@ -1,13 +1,10 @@
 """Builds CUDA source as a library for the host, behind `shim.h`."""
 
 import re
-import shutil
 import tempfile
-from functools import cache
 from pathlib import Path
 
-from samebits.codegen.tools import run_tool
-from samebits.ir.errors import UnavailableError
+from samebits.codegen.tools import host_compiler, run_tool
 
 ARCH_PREFIX = "emulated-"
 _FLAGS = (
@@ -21,21 +18,12 @@ _FLAGS = (
 _KERNEL = re.compile(r"__global__ void __launch_bounds__\(.*?\) (\w+)\(")
 
 
-@cache
-def compiler() -> tuple[str, str]:
-    """Its path, and the first line of its version."""
-    for name in ("c++", "g++", "clang++"):
-        if path := shutil.which(name):
-            return path, run_tool(name, [path, "--version"], "").decode().splitlines()[0]
-    raise UnavailableError("no C++ compiler was found", hint="install g++ or clang++")
-
-
 def _shim() -> str:
     return Path(__file__).with_name("shim.h").read_text()
 
 
 def toolchain() -> str:
-    return "\n".join([compiler()[1], *_FLAGS, _shim()])
+    return "\n".join([host_compiler()[1], *_FLAGS, _shim()])
 
 
 def build_library(text: str) -> bytes:
@@ -45,6 +33,6 @@ def build_library(text: str) -> bytes:
     ]
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
-        command = [compiler()[0], *_FLAGS, "-", "-o", str(library)]
+        command = [host_compiler()[0], *_FLAGS, "-", "-o", str(library)]
         run_tool("the C++ compiler", command, "\n".join([_shim(), text, *exports, ""]))
         return library.read_bytes()

@@ -180,7 +180,7 @@ def plan_sweeps(gates: GateTable, tiling: Tiling, initial: int | None) -> Plan:
     tile_low, stage_low = (1 << tiling.tile_low) - 1 & everything, (1 << tiling.stage_low) - 1
 
     stages: list[tuple[int, int]] = []
-    sweeps = []
+    sweeps: list[tuple[int, ...]] = []
     end = 0
     while end < len(steps) or not sweeps:
         start = end

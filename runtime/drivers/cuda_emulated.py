@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from samebits.codegen.cuda import emulation
 from samebits.codegen.program import Launch, Target
+from samebits.codegen.tools import host_compiler
 from samebits.ir.errors import DeviceError
 from samebits.runtime.device import Kernel
 from samebits.runtime.host import HostBuffer, HostDevice
@@ -52,7 +53,7 @@ class EmulatedCudaDevice(HostDevice):
     provenance = "emulated"
 
     def __init__(self) -> None:
-        self.description = f"the CUDA source on the host, built by {emulation.compiler()[1]}"
+        self.description = f"the CUDA source on the host, built by {host_compiler()[1]}"
         self.driver = f"ctypes, on {platform.machine()}"
         self.target = Target("cuda", emulation.ARCH_PREFIX + platform.machine())
         # The shim's fibers are global, and a library is never unloaded.

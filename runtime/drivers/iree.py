@@ -19,6 +19,7 @@ _GROUPS_PER_THREAD = 4
 # IREE's scheduler keeps its workers in one 64-bit mask.
 _MOST_THREADS = 64
 _REMEMBERED_LISTS = 64
+_LARGEST_REMEMBERED = 1 << 20
 
 
 class Runtime:
@@ -97,7 +98,10 @@ class _Module:
         if (arguments := self.packed.get(key)) is None:
             if len(self.packed) >= _REMEMBERED_LISTS:
                 self.packed.clear()
-            arguments = self.packed[key] = self._pack(launch, handles, groups)
+            arguments = self._pack(launch, handles, groups)
+            # A handle keeps its memory, so a list would hold large buffers after their last use.
+            if all(buffers[number].nbytes <= _LARGEST_REMEMBERED for number in launch.buffers):
+                self.packed[key] = arguments
         # A context must not run two calls at once. Other Python threads go on during a call.
         with runtime.lock:
             if groups > 1 and self.threaded is None:

@@ -92,6 +92,9 @@ def main() -> None:
     except BrokenPipeError:
         sys.exit(1)
     except (errors.Error, MemoryError, OSError) as error:
+        # In a command, the nearest line that is not ours is typer's.
+        if isinstance(error, errors.Error) and error.where:
+            error.where = None if error.where.file == typer.main.__file__ else error.where
         located = isinstance(error, errors.Error) and error.where is not None
         print(error if located else f"error: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(next(status for kind, status in _STATUSES if isinstance(error, kind)))

@@ -10,8 +10,8 @@ from blake3 import blake3
 
 from samebits.codegen.aie.backend import EMULATED_PREFIX
 from samebits.codegen.aie.folders import Built
-from samebits.codegen.cuda.emulation import compiler
 from samebits.codegen.program import Target
+from samebits.codegen.tools import host_compiler
 from samebits.ir.dialects.aie import CORE
 from samebits.ir.errors import DeviceError
 from samebits.ir.types import I32, Data
@@ -56,7 +56,9 @@ class EmulatedDevice(AieDevice):
         self._generation = target.arch.removeprefix(EMULATED_PREFIX)
         super().__init__(self._generation)
         self.target = target
-        self.description = f"a model of {self._generation} on the host, built by {compiler()[1]}"
+        self.description = (
+            f"a model of {self._generation} on the host, built by {host_compiler()[1]}"
+        )
         self.driver = f"ctypes, on {platform.machine()}"
         self._arrays: dict[str, Array] = {}
 
