@@ -29,8 +29,7 @@ def _tilings(base: Tiling) -> dict[str, Tiling]:
 def sweeps(arch: str) -> dict[str, Family[Tiling]]:
     """A tile has 256 KB and a stage 16 KB. q30 computes in float64, so it is like c128."""
     lane_bits = (PROCESSORS[arch].vector_bytes // 4).bit_length() - 1
-    # c64 does little arithmetic on each load, so it gains from longer contiguous runs.
-    single, double = Tiling(15, 6, 11, 6, turns=1), Tiling(14, 5, 10, lane_bits)
+    single, double = Tiling(15, 5, 11, 5, turns=1), Tiling(14, 5, 10, lane_bits)
     bases = {"q30": double, "c64": single, "c128": double._replace(turns=1)}
     return {
         name: circuit_family("sweep", name, base, _tilings(base)) for name, base in bases.items()
