@@ -31,8 +31,9 @@ def no_records(monkeypatch):
 
 @pytest.fixture
 def sampled(monkeypatch):
-    """A slow build earns no time for a whole comparison."""
+    """A slow build earns no time for a whole comparison, and a slow machine loses none."""
     monkeypatch.setattr(budget, "_SHARE", 0)
+    monkeypatch.setattr(budget.time, "thread_time", lambda: 0.0)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tests.helpers import assert_same_bits, python
 
 
 def on_cpu(function, *args):
-    return np.asarray(sb.compile(function, device="cpu")(*args))
+    return np.asarray(sb.compile(function, device="cpu", check="probe")(*args))
 
 
 def without_flag(monkeypatch, name):

@@ -10,7 +10,7 @@ from samebits.ir import ops
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.reference.interpreter import Interpreter
-from samebits.runtime.checks import levels, records
+from samebits.runtime.checks import budget, levels, records
 from samebits.runtime.checks.slices import Slicer
 from tests.helpers import assert_same_bits
 from tests.programs import programs
@@ -31,7 +31,9 @@ def few(count):
 def always_sampled(monkeypatch):
     monkeypatch.setattr(records, "load", lambda key: None)
     monkeypatch.setattr(records, "store", lambda key, coverage: None)
-    monkeypatch.setattr(levels.Checked, "_is_small", lambda self, budget: False)
+    monkeypatch.setattr(levels.Checked, "_is_small", lambda *_: False)
+    # What is covered must not depend on this machine's speed.
+    monkeypatch.setattr(budget, "_ALWAYS_ALLOWED", 0.3)
 
 
 @pytest.fixture
