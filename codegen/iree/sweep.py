@@ -20,8 +20,8 @@ from samebits.codegen.iree.sweep_table import (
     paces,
     routines,
 )
-from samebits.codegen.iree.sweep_tiles import RUN, STATE
-from samebits.codegen.iree.writer import type_name
+from samebits.codegen.iree.sweep_tiles import RUN, STATE, Piece
+from samebits.codegen.iree.writer import Index, type_name
 from samebits.codegen.kernels import TILE_POSITION_BITS, Grid, SweepCode
 from samebits.codegen.sweep_plans import COTANGENT, batch_scalars, kernel_plan
 from samebits.ir.dialects.kernel import AdjointOp, SweepOp
@@ -154,19 +154,40 @@ class SweepKernel(GateKernel):
     def _tile(self, origin: str, base: str) -> None:
         writer, tile = self.writer, self.writer.scalars[0]
         first_stage, last_stage, *window = writer.scalars[-4:]
-        whole_tile = writer.arith("subi", self._count(tile), 1)
-        above = writer.arith("shli", base, TILE_POSITION_BITS)
-        self._copy(True, origin, base, tile)
+        positions = writer.arith("subi", self._count(tile), 1)
+        whole = Piece(base, self._without(tile, COTANGENT), origin, positions)
         with writer.loop(first_stage, last_stage) as stages:
             record = writer.arith("muli", stages.counter, len(STAGE_FIELDS))
             stage = self._fields(record, STAGE_FIELDS)
             stage["first"] = writer.arith("maxui", stage["first"], window[0])
             stage["last"] = writer.arith("minui", stage["last"], window[1])
-            with self._subsets(self._without(whole_tile, stage["qubits"])) as (_, part):
-                first = writer.arith("addi", origin, self._offset(part))
-                with writer.block(f"scf.if {self._part_has_work(first, stage['qubits'])}"):
-                    self._stage(stage, origin, part, above)
-        self._copy(False, origin, base, tile)
+            ends = (first_stage, writer.arith("subi", last_stage, 1))
+            self._parts(stage, whole, *(writer.compare("eq", stages.counter, k) for k in ends))
+
+    def _parts(self, stage: dict[str, str], whole: Piece, is_first: str, is_last: str) -> None:
+        """
+        The first stage copies the tile in, and the last one out. If their parts consist of runs,
+        they copy each part beside its gates, which saves a trip to the second-level cache.
+        """
+        writer, qubits = self.writer, self._deposit(stage["qubits"], whole.qubits)
+        parts = self._without(whole.positions, stage["qubits"])
+        above = writer.arith("shli", whole.base, TILE_POSITION_BITS)
+        by_parts, outer = self._has_runs(qubits), self._without(whole.qubits, qubits)
+        with self._subsets(parts, (writer.index(0), "index")) as (loop, part):
+            loop.following.append(self._next_subset(loop.carried[1], outer))
+            first = writer.arith("addi", whole.first, self._offset(part))
+            own = (writer.arith("ori", whole.base, loop.carried[1]), qubits, first, stage["qubits"])
+            piece = Piece(*map(partial(self._select, by_parts), own, whole))
+
+            def copy(inward: bool, is_end: str, end: Index) -> None:
+                is_due = writer.op(f"arith.ori {by_parts}, {writer.compare('eq', part, end)} : i1")
+                with writer.block(f"scf.if {self._both(is_end, is_due)}"):
+                    self._copy(inward, piece)
+
+            copy(True, is_first, 0)
+            with writer.block(f"scf.if {self._part_has_work(first, stage['qubits'])}"):
+                self._stage(stage, whole.first, part, above)
+            copy(False, is_last, parts)
 
     def write(self) -> str:
         writer = self.writer

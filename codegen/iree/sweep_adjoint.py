@@ -3,8 +3,9 @@
 from samebits.codegen.iree.lanes import Arithmetic, Lanes
 from samebits.codegen.iree.sweep import SweepKernel
 from samebits.codegen.iree.sweep_table import ACROSS_VECTORS, overlap_routines, routines
+from samebits.codegen.iree.sweep_tiles import Piece
 from samebits.codegen.iree.writer import type_name
-from samebits.codegen.sweep_plans import COTANGENT, DOTS
+from samebits.codegen.sweep_plans import DOTS
 from samebits.ir.gates import Overlap
 from samebits.ir.types import BOOL, I64
 
@@ -22,11 +23,11 @@ class AdjointKernel(SweepKernel):
         """The bit of a position that tells the cotangent from the state."""
         return self.writer.arith("shrui", self._count(self.writer.scalars[0]), 1)
 
-    def _copy(self, inward: bool, origin: str, base: str, tile: str, buffer: int = _STATE) -> None:
-        own = self._without(tile, COTANGENT)
-        upper = self.writer.arith("addi", origin, self._offset(self._half()))
-        super()._copy(inward, origin, base, own, _STATE)
-        super()._copy(inward, upper, base, own, _COTANGENT)
+    def _copy(self, inward: bool, piece: Piece, buffer: int = _STATE) -> None:
+        piece = piece._replace(positions=self._without(piece.positions, self._half()))
+        upper = self.writer.arith("addi", piece.first, self._offset(self._half()))
+        super()._copy(inward, piece, _STATE)
+        super()._copy(inward, piece._replace(first=upper), _COTANGENT)
 
     def _cases(self, fields: dict[str, str], free: str, first: str, is_small: str | None) -> None:
         super()._cases(fields, free, first, is_small)

@@ -126,10 +126,7 @@ class GateKernel(TileKernel):
                 return [low(own[0], turned), high(turned, own[0])]
 
             pair = self._pair(fields, first)
-            ends = [
-                writer.op(f"arith.select {flips.name}, {a}, {b} : index")
-                for a, b in (pair[::-1], pair)
-            ]
+            ends = [self._select(flips.name, *choices) for choices in (pair[::-1], pair)]
             self._apply(across, free, pair, False, ends)
             return
         second = self._odd_lanes(1 << lane, 0)

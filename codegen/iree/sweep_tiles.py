@@ -8,6 +8,7 @@ parts. Zeros stay zero under any gate, so they are looked for, and neither compu
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from typing import NamedTuple
 
 from samebits.codegen.iree.lanes import Arithmetic, Lanes
 from samebits.codegen.iree.processors import Processor
@@ -26,6 +27,15 @@ _CACHE_LINE = 64
 _TO_SECOND_LEVEL = "read, locality<2>, data"
 # Addresses this many bytes apart share a set of the first-level cache.
 _CACHE_PERIOD = 4096
+
+
+class Piece(NamedTuple):
+    """A tile or a part of one: where it begins and what it spans, in the state and in scratch."""
+
+    base: str
+    qubits: str
+    first: str
+    positions: str
 
 
 class TileKernel:
@@ -161,11 +171,14 @@ class TileKernel:
     def _both(self, a: str, b: str) -> str:
         return self.writer.op(f"arith.andi {a}, {b} : i1")
 
-    def _has_runs(self, tile: str) -> str:
-        """Whether the tile has the qubits of a run, and none that only pad a short state."""
+    def _select(self, flag: str, yes: str, no: str) -> str:
+        return self.writer.op(f"arith.select {flag}, {yes}, {no} : index")
+
+    def _has_runs(self, qubits: str) -> str:
+        """Whether they include those of a run, and none that only pad a short state."""
         writer = self.writer
-        has_low = writer.compare("eq", writer.arith("andi", tile, RUN - 1), RUN - 1)
-        return self._both(has_low, writer.compare("ult", tile, self.size))
+        has_low = writer.compare("eq", writer.arith("andi", qubits, RUN - 1), RUN - 1)
+        return self._both(has_low, writer.compare("ult", qubits, self.size))
 
     def _in_state(self, buffer: int, base: str, bits: str) -> Memory:
         writer = self.writer
@@ -222,24 +235,29 @@ class TileKernel:
             for at, row in zip(places, rows):
                 run.store(row, at, 2 * self.lanes)
 
-    def _copy(self, inward: bool, origin: str, base: str, tile: str, buffer: int = STATE) -> None:
+    def _copy(self, inward: bool, piece: Piece, buffer: int = STATE) -> None:
         """A state that is shorter than its tile goes by vectors, and is padded with zeros."""
         writer, lanes = self.writer, self.lanes
+        with writer.block(f"scf.if {self._has_runs(piece.qubits)}"):
+            for bits, at in self._walk(piece, RUN):
+                run = self._in_state(buffer, piece.base, bits)
+                self._copy_run(inward, run, self._from(self.scratch, at))
+        with writer.block("else"):
+            for bits, at in self._walk(piece, lanes):
+                state = self._in_state(buffer, piece.base, bits)
+                words = writer.arith("muli", writer.arith("subi", self.size, piece.base, bits), 2)
+                if inward:
+                    self._store(at, self._entered(state.load_first(words, 0, 2 * lanes)))
+                else:
+                    state.store_first(words, self._left(self._load(at)), 0, 2 * lanes)
 
-        def inside(number: str, length: int) -> str:
-            return writer.arith("addi", origin, self._offset(writer.arith("muli", number, length)))
-
-        with writer.block(f"scf.if {self._has_runs(tile)}"):
-            with self._subsets(self._without(tile, RUN - 1)) as (loop, bits):
-                view = self._from(self.scratch, inside(loop.counter, RUN))
-                self._copy_run(inward, self._in_state(buffer, base, bits), view)
-        with writer.block("else"), self._subsets(self._without(tile, lanes - 1)) as (loop, bits):
-            state, at = self._in_state(buffer, base, bits), inside(loop.counter, lanes)
-            words = writer.arith("muli", writer.arith("subi", self.size, base, bits), 2)
-            if inward:
-                self._store(at, self._entered(state.load_first(words, 0, 2 * lanes)))
-            else:
-                state.store_first(words, self._left(self._load(at)), 0, 2 * lanes)
+    def _walk(self, piece: Piece, length: int) -> Iterator[tuple[str, str]]:
+        """Yields within a loop over stretches of that length: their bits, and their offset."""
+        writer = self.writer
+        outside, inside = (self._without(x, length - 1) for x in (piece.qubits, piece.positions))
+        with self._subsets(outside, (writer.index(0), "index")) as (loop, bits):
+            loop.following.append(self._next_subset(loop.carried[1], inside))
+            yield bits, writer.arith("addi", piece.first, self._offset(loop.carried[1]))
 
     def _aim_prefetch(self, *fields: Index) -> None:
         for k, value in enumerate(fields, 3 - len(fields)):

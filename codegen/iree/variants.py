@@ -17,8 +17,10 @@ from samebits.ir.plan import Tiling
 
 
 def _tilings(base: Tiling) -> dict[str, Tiling]:
-    """Each is named after the count of qubits that it changes."""
+    """Each is named after the counts of qubits that it changes."""
+    tile, stage = base.tile - 1, base.stage - 1
     return {
+        f"tile{tile}_stage{stage}": base._replace(tile=tile, stage=stage),
         **{f"tile{k}": base._replace(tile=k) for k in (base.tile + 1, base.tile - 1)},
         **{f"stage{k}": base._replace(stage=k) for k in (base.stage + 1, base.stage - 1)},
         f"run{base.tile_low + 2}": base._replace(tile_low=base.tile_low + 2),
