@@ -111,11 +111,6 @@ class BlockMethods(ABC):
     def clbits(self) -> list[Classical]:
         return [bit for register in self.cregs for bit in register]
 
-    def require_closed(self) -> None:
-        if self._open:
-            hint = "use it after the `with` block"
-            raise TraceError("this circuit has an unfinished block", where=caller(), hint=hint)
-
     def _value(self, value: Any) -> Expression:
         expression, count = expression_of(value), sum(self.registers.values())
         for part in expressions.walk(expression):
@@ -300,3 +295,9 @@ class BlockMethods(ABC):
             value = expressions.stored(self._value(rvalue), type_of(target))
         self.storage.add_statement("assign", caller(), target, value)
         return self
+
+
+def require_closed(circuit: BlockMethods) -> None:
+    if circuit._open:
+        hint = "use it after the `with` block"
+        raise TraceError("this circuit has an unfinished block", where=caller(), hint=hint)

@@ -14,7 +14,7 @@ from blake3 import blake3
 
 from samebits.frontend.array import Array
 from samebits.frontend.circuit import rows
-from samebits.frontend.circuit.blocks import BlockMethods
+from samebits.frontend.circuit.blocks import BlockMethods, require_closed
 from samebits.frontend.circuit.library import STANDARD
 from samebits.frontend.circuit.methods import Angle, GateMethods, Qubits
 from samebits.frontend.circuit.rows import Row
@@ -132,7 +132,7 @@ class Circuit(GateMethods, BlockMethods):
         return f"<Circuit of {self.num_qubits} qubits and {len(self)} gates>"
 
     def constant_params(self) -> list[float]:
-        self.require_closed()
+        require_closed(self)
         if any(isinstance(param, Array) for param in self.storage.params):
             raise TraceError("this circuit has traced angles, with no values", where=caller())
         return self.storage.params
@@ -257,7 +257,7 @@ class Circuit(GateMethods, BlockMethods):
         return copy
 
     def _extend(self, other: Circuit, qubits: Sequence[int], bits: Sequence[int]) -> None:
-        other.require_closed()
+        require_closed(other)
 
         def moved(leaf: Variable | Bits) -> Expression:
             if isinstance(leaf, Variable):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samebits.frontend.array import Array, asarray
+from samebits.frontend.circuit.blocks import require_closed
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.nodes import (
     applied,
@@ -42,7 +43,7 @@ def _basis_index(initial: Any) -> int | None:
 
 def _is_dynamic(circuit: Circuit, format: str, initial: Any, optimize: int) -> bool:
     state_type(circuit, format, optimize)
-    circuit.require_closed()
+    require_closed(circuit)
     return first_dynamic(circuit.storage, _basis_index(initial)) is not None
 
 
@@ -73,7 +74,7 @@ def shots_of(
     from samebits.frontend.dynamic.shots import Shots
 
     state_type(circuit, format, optimize)
-    circuit.require_closed()
+    require_closed(circuit)
     device, initial = _placed(circuit, format, device, initial)
     if any(isinstance(x, Array) and x.node.trace for x in (initial, *circuit.storage.params)):
         raise UnsupportedError(
@@ -112,7 +113,7 @@ def simulate(
     [[759250125, 0], [759250125, 0]]
     """
     state = state_type(circuit, format, optimize)
-    circuit.require_closed()
+    require_closed(circuit)
     shot = whole_number(shot, "the shot", limit=1 << 63)
     if seed is not None:
         seed = whole_number(seed, "the seed", limit=1 << 64)
