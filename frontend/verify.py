@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,7 @@ from samebits.frontend.evaluate import buffer_of
 from samebits.frontend.graph import Node, caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, TraceError, UnavailableError, UnsupportedError
 from samebits.runtime import devices as known
-from samebits.runtime.evidence import FULL, Evidence, check_level, checking
+from samebits.runtime.evidence import FULL, PROBE, Evidence, check_level, checking
 
 if TYPE_CHECKING:
     from samebits.passes.pipeline import Pipeline
@@ -153,7 +154,14 @@ def _names(devices: str | Iterable[str] | None) -> list[str]:
     given = [devices] if isinstance(devices, str) else list(devices)
     if not given:
         raise TraceError("verify needs at least one device", where=caller())
-    return list(dict.fromkeys(map(known.device_name, given)))
+    return list(dict.fromkeys(map(_compiling, map(known.device_name, given))))
+
+
+def _compiling(name: str) -> str:
+    """Auto gives small work to the interpreter, which would be compared with itself."""
+    from samebits.runtime.placement import fastest
+
+    return fastest(name, 0, touched=sys.maxsize).name if name == known.AUTO else name
 
 
 def verify(
@@ -173,7 +181,9 @@ def verify(
     >>> verify(Circuit(2).h(0).cx(0, 1), format="c64", devices="cpu").ok
     True
     """
-    check = check_level(check)
+    if check_level(check) == PROBE:
+        hint = "use full, or spot for a program that is too large to interpret"
+        raise TraceError("the level probe compares none of your results", where=caller(), hint=hint)
     if isinstance(program, Circuit):
         try:
             run = _circuit_run(program, check, pipeline, *args, **kwargs)

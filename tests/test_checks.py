@@ -199,6 +199,22 @@ def test_a_dropped_gate_is_named(qubits, sampled):
     assert f"gate {gate} (ry)" in str(report) and error.where.file == __file__
 
 
+def test_a_gate_that_a_pass_chooses_by_its_position_is_named():
+    @dataclass(frozen=True)
+    class DropsTheMiddle(ModulePass):
+        name = "drops-the-middle"
+
+        def apply(self, ctx, op):
+            for inner in op.walk():
+                if isinstance(inner, ApplyOp):
+                    EditsGates((len(inner.param("gates")) // 2,)).apply(ctx, inner)
+
+    report = sb.verify(layers(3, 8), devices="cpu", pipeline=with_pass(DropsTheMiddle()))
+    (error,) = report.mismatches
+    assert (error.gate, error.op, error.culprit) == (20, "ry", "drops-the-middle")
+    assert error.expected != error.actual
+
+
 def test_an_exact_rewrite_of_a_large_circuit_passes(sampled):
     circuit = layers(18)
     circuit.cx(3, 4).cx(3, 4).rx(0.3, 4)
@@ -243,9 +259,16 @@ def test_verify_keeps_donated_arguments_and_refuses_bad_input():
         lambda: sb.verify(3),
         lambda: sb.verify(layer, x, devices=[]),
         lambda: sb.verify(layers(2), shot=3),
+        lambda: sb.verify(layers(2), check="probe"),
     ):
         with pytest.raises(sb.TraceError):
             bad()
+
+
+def test_verify_under_auto_does_not_compare_the_interpreter_with_itself():
+    (verdict,) = sb.verify(layers(2), devices="auto").verdicts
+    assert verdict.evidence.coverage["method"] == "whole"
+    assert verdict.device == verdict.evidence.device != "interpreter"
 
 
 def test_the_command_verifies():

@@ -175,3 +175,12 @@ def test_readouts_batches_and_gradients_are_sampled(device, always_sampled):
         assert coverage["arrays_checked"] >= coverage["arrays"] / 2
         for ours, theirs in zip(checked, plain):
             assert_same_bits(ours, theirs)
+
+
+def test_a_failed_check_is_not_taken_for_a_mismatch(device, always_sampled):
+    @sb.compile(device=device)
+    def shots(words):
+        return sb.simulate(sb.Circuit(12), "q30", initial=words).sample(99, seed=2)
+
+    with pytest.raises(sb.OutOfRangeError, match="weight"):
+        shots(np.full((1 << 12, 2), 2**31 - 1, np.int32))

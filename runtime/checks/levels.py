@@ -11,6 +11,7 @@ from samebits.codegen.hosting import host_work
 from samebits.codegen.program import Program
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
+from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import BoundsError, Error, MismatchError, OutOfRangeError
 from samebits.ir.reference.interpreter import Interpreter
@@ -86,7 +87,27 @@ class Checked:
             difference = found.difference
         from samebits.runtime.checks.mismatch import explain
 
-        raise explain(difference, self.device, self._pipeline)
+        misplaced = None if difference.is_window else self._misplaced_gate(arguments)
+        raise explain(difference, self.device, self._pipeline, misplaced)
+
+    @property
+    def _has_other_passes(self) -> bool:
+        return self._pipeline.exact != Pipeline().exact
+
+    def _misplaced_gate(self, arguments: Sequence[Buffer]) -> int | None:
+        """The first that a user's pass has changed in a program's only circuit, by the scan."""
+        circuits = sum(isinstance(op, ApplyOp) for op in self._module.walk())
+        if circuits != 1 or self._donated or not self._has_other_passes:
+            return None
+        try:
+            self._compare_slices(arguments, None, Budget(self.device, 0))
+        except Found as found:
+            op, is_scanned = found.difference.value.owner, found.difference.actual is None
+            if is_scanned and isinstance(op, ApplyOp):
+                return int(op.param("gates").number(0))
+        except Error:
+            pass
+        return None
 
     def _is_small(self, budget: Budget) -> bool:
         return costs.block_seconds(main_of(self._module).body.block) <= budget.left
@@ -113,9 +134,8 @@ class Checked:
     ) -> tuple[list[Buffer], dict[str, Any]]:
         from samebits.runtime.checks.spot import Spot
 
-        has_other_passes = self._pipeline.exact != Pipeline().exact
         schedule, module = self._program.schedule, self._module.clone()
-        spot = Spot(module, schedule, arguments, self.device, budget, has_other_passes)
+        spot = Spot(module, schedule, arguments, self.device, budget, self._has_other_passes)
         results = self._timed(arguments, overwriting, spot)
         if watcher := WATCHER.get():
             watcher.running -= budget.own_seconds

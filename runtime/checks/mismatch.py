@@ -33,8 +33,10 @@ def _row(narrowed: Narrowed, difference: Difference, is_backends: bool) -> int |
     return narrowed.gates[-1 if is_backends or len(narrowed.gates) > 2 else 0]
 
 
-def explain(difference: Difference, device: Device, pipeline: Pipeline) -> MismatchError:
-    search = Search(device, pipeline)
+def explain(
+    difference: Difference, device: Device, pipeline: Pipeline, misplaced: int | None = None
+) -> MismatchError:
+    search = Search(device, pipeline, misplaced)
     narrowed = search.narrow(difference)
     fault = blame(search, narrowed.case) if narrowed.wrong else suspect(device, pipeline)
     op, type = narrowed.op, array_type(difference.value.type)

@@ -32,7 +32,10 @@ class Narrowed:
 
 
 class Search:
-    def __init__(self, device: Device, pipeline: Pipeline):
+    """`misplaced` is the number of the gate that the scan of the plan refused, if it did."""
+
+    def __init__(self, device: Device, pipeline: Pipeline, misplaced: int | None = None):
+        self._misplaced = misplaced
         self.device = device
         self.pipeline = pipeline
 
@@ -88,6 +91,11 @@ class Search:
         if (first := self._first_stop(part, len(op.param("gates")))) is None:
             return None
         start, case, wrong = self._last_start(part, first[0])
+        numbers = op.param("gates").numbers.tolist()
+        if self._misplaced in numbers and self._misplaced not in numbers[start : first[0]]:
+            # A pass that goes by position edits another gate in each part.
+            whole, row = part(0, len(numbers)), numbers.index(self._misplaced)
+            return Narrowed(whole, op, self.wrong(whole), range(row, row + 1))
         return replace(Narrowed(case, op, wrong or first[1]), gates=range(start, first[0]))
 
 

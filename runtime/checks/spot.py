@@ -35,6 +35,7 @@ from samebits.runtime.checks.slice_rules import TooCostly, fan_in
 from samebits.runtime.checks.slices import Reader, Slicer
 from samebits.runtime.checks.words import Words, first_difference, read_words
 from samebits.runtime.device import Buffer, Device
+from samebits.runtime.replay import raise_failed_check
 from samebits.runtime.sweeps import SweepRunner
 
 _LONGEST = 1024
@@ -103,6 +104,7 @@ class Spot:
         self._kernels: set[str] = set()
         self._circuits: dict[int, ApplyOp | OverlapsOp | None] = {}
         self._circuit: CircuitCheck | None = None
+        self._statuses: dict[int, tuple[Launch, Buffer]] = {}
         self._add(regions[0], list(zip(schedule.results, handed_on(block))))
         budget.covered.update(arrays=self._waiting)
 
@@ -225,6 +227,9 @@ class Spot:
         if (expected := claim.expected) is not None and claim.inputs is not None:
             actual = read_words(buffer, expected.type, expected.index)
             if (at := first_difference(expected.data, actual)) is not None:
+                # What follows a failed check means nothing, and the user's own error is the news.
+                for launch, status in self._statuses.values():
+                    raise_failed_check(launch, status.read())
                 seen = ([expected.position(at)], expected.data[at], actual[at])
                 raise Found(Difference(claim.value, *seen, claim.inputs))
             self._budget.covered.update(words=len(actual), arrays_checked=1)
@@ -235,6 +240,8 @@ class Spot:
         self._holds[buffer].append(value)
 
     def after(self, step: Step, buffers: Sequence[Buffer]) -> None:
+        if isinstance(step, Launch) and step.checks:
+            self._statuses[id(step)] = step, buffers[step.buffers[-1]]
         if self._circuit is not None:
             with self._budget.checking():
                 self._circuit.finish(buffers)
