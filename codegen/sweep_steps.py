@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from samebits.codegen.program import BufferSpec, Launch
 from samebits.codegen.range_kernels import checked_kernel, norm_kernel
@@ -17,6 +17,37 @@ from samebits.ir.types import Data
 
 if TYPE_CHECKING:
     from samebits.codegen.schedule import Scheduler
+
+
+class Special(NamedTuple):
+    """
+    A kernel for one sweep, and another that computes its `length` int64 constants from the words.
+
+    `prepare` takes the words, the `jobs` and a buffer for constants, and one more scalar: where in
+    that buffer to start. `sweep` takes the state, and the constants as further scalars. It has no
+    window.
+    """
+
+    text: str
+    jobs: Data
+    length: int
+    prepare: Launch
+    sweep: Launch
+
+
+class Specialiser(Protocol):
+    """Writes such kernels. An emitter that can has `specialiser(op)`, which may give one."""
+
+    # A module whose `build(text, arch)` compiles them.
+    builder: ClassVar[str]
+
+    def seconds(self) -> tuple[Data, Data]:
+        """Each sweep's likely time, without and with a kernel of its own. inf if it has none."""
+
+    def special(self, sweep: int) -> Special: ...
+
+    def alone(self, launch: Launch, fixed: int) -> Launch:
+        """Either kernel's launch on a state that is only the tile `fixed`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +76,7 @@ class Sweeps:
     matrix_rows: int = 0
     cotangent: int | None = None
     sums: int | None = None
+    specialiser: Specialiser | None = None
 
     @property
     def launches(self) -> Sequence[Launch]:
@@ -94,8 +126,10 @@ def sweeps_step(
     squares = scheduler.new(BufferSpec(array_type(norm.results[0].type).nbytes))
     # A batch has its own two small kernels, which must not cause the large one to be built again.
     unit = unit if op.entries == 1 else f"batch_range_{name}"
+    specialiser = getattr(scheduler.emitter, "specialiser", None)
     return replace(
         step,
+        specialiser=specialiser(op) if specialiser else None,
         norm=scheduler.launch(unit, norm, state, squares),
         checked=scheduler.launch(unit, checked_kernel(op), state, words),
     )

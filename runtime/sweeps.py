@@ -9,6 +9,7 @@ a time, on the kernel that checks.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -74,11 +75,18 @@ def run_sweeps(
     launch: Callable[[Launch], None],
     runner: SweepRunner | None = None,
 ) -> None:
+    takeover = None
+    if step.specialiser:
+        from samebits.runtime.takeover import Takeover
+
+        takeover = Takeover(step, device, buffers, launch)
+
     def run(sweep: int) -> None:
+        best = partial(takeover.launch, sweep) if takeover else launch
         if runner:
-            runner(sweep, launch)
+            runner(sweep, best)
         else:
-            launch(step.sweeps[sweep])
+            best(step.sweeps[sweep])
 
     summing, checked = step.norm, step.checked
     if summing is None or checked is None:

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from samebits.codegen.cuda import emulation, grids, nvrtc, variants
 from samebits.codegen.cuda.products import dot_kernel
 from samebits.codegen.cuda.sweep import sweep_kernel
+from samebits.codegen.cuda.sweep_special import CudaSpecialiser, specialiser
 from samebits.codegen.gauges import Gauges
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
@@ -39,6 +40,9 @@ class _Emitter:
             return code
         threads = 1 << tiling.tile - tiling.stage
         return code._replace(text=nvrtc.limit_registers(code.text, threads, registers))
+
+    def specialiser(self, op: SweepOp) -> CudaSpecialiser | None:
+        return specialiser(op, variants.style_of(format_name(op.state.dtype), self.target))
 
     def unit(self, kernels: Sequence[str]) -> str:
         prelude = Path(__file__).with_name("prelude.cuh").read_text()

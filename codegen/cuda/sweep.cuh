@@ -5,8 +5,6 @@
 
 #define ADJOINT $adjoint
 
-struct alignas(2 * sizeof(word)) Stored { word re, im; };
-struct alignas(2 * sizeof(work)) Amplitude { work re, im; };
 struct alignas(16) Matrix { word m[8]; };
 
 // Where a thread's amplitudes lie. Each entry has an index within the tile in its low half, and
@@ -19,12 +17,6 @@ struct alignas(16) Masks { u64 controls, parity; };
 
 #define EACH_REGISTER UNROLL for (int j = 0; j < 16; j++)
 #define SPREAD(j, a, b, c, d) ((j & 1 ? a : 0) ^ (j & 2 ? b : 0) ^ (j & 4 ? c : 0) ^ (j & 8 ? d : 0))
-
-INLINE u64 deposit(u32 bits, u64 mask) {
-  u64 result = 0;
-  for (; bits; bits >>= 1, mask &= mask - 1) result |= bits & 1 ? mask & (0 - mask) : 0;
-  return result;
-}
 
 template <int BIT, class Top, class Bottom> INLINE void pairs(Amplitude* a, const Matrix g, u32 on) {
   EACH_REGISTER if (!(j & BIT) && on >> j & 1) {
@@ -59,6 +51,24 @@ INLINE void by_parity(Amplitude* a, const word* m, bool thread_is_odd, u32 on, u
   }
 }
 
+#if $turns
+// A lead and the shear after it. See `plan.TURN`.
+template <int BIT, bool FLIPS> INLINE void turn(Amplitude* a, const word* phase, const Matrix g) {
+  word re = phase[0], im = phase[1];
+  EACH_REGISTER if (!(j & BIT)) {
+    scale<diagonal>(a[j | BIT], re, im);
+    Amplitude x = a[FLIPS ? j | BIT : j], y = a[FLIPS ? j : j | BIT];
+    shear::run(x.re, x.im, y.re, y.im, g.m[0], g.m[1], g.m[2], g.m[3], a[j].re, a[j].im);
+    shear::run(y.re, y.im, x.re, x.im, g.m[6], g.m[7], g.m[4], g.m[5], a[j | BIT].re, a[j | BIT].im);
+  }
+}
+
+template <int BIT> INLINE void turn(Amplitude* a, const Matrix* lead) {
+  if (lead->m[0] == 0) turn<BIT, true>(a, lead->m + 2, lead[1]);
+  else turn<BIT, false>(a, lead->m + 6, lead[1]);
+}
+#endif
+
 #if ADJOINT
 template <int FLIP, class Dot> INLINE void overlap(const Amplitude* a, Instruction step, u64* totals) {
   EACH_REGISTER if (j < 8 && step.on >> j & 1) {
@@ -83,27 +93,23 @@ INLINE void add_to(u64* sum, u64 total, i64 tile) {
 }
 #endif
 
-// A state that is too small for the registers is padded with zeros.
+// A state that is too small for the registers is padded with zeros. One that is a single tile is
+// addressed by the layout alone, so that any tile of any sweep can be tried in a buffer of its own.
 template <bool INWARD> INLINE void copy(
-    Amplitude* a, Stored* state, Stored* cotangent, u64 first, u32 qubits, u64 size) {
-  u64 s0 = 1ull << (qubits & 255), s1 = 1ull << (qubits >> 8 & 255);
-  u64 s2 = 1ull << (qubits >> 16 & 255), s3 = ADJOINT ? 0 : 1ull << (qubits >> 24);
+    Amplitude* a, Stored* state, Stored* cotangent, u64 first, u32 qubits, const u32* r, u64 tile, u64 size) {
+  const auto stride = [&](int k) { return size == tile + 1 ? r[k] & 0xffff : 1ull << (qubits >> 8 * k & 255); };
+  const u64 s0 = stride(0), s1 = stride(1), s2 = stride(2), s3 = ADJOINT ? 0 : stride(3);
   u32 present = size < 16 ? size : 16;
   EACH_REGISTER {
     Stored* at = (ADJOINT && j & 8 ? cotangent : state) + first + SPREAD(j, s0, s1, s2, s3);
     const bool exists = (ADJOINT ? j & 7 : j) < present;
-    if (INWARD) {
-      Stored x = {0, 0};
-      if (exists) x = *at;
-      enter::run(x.re, a[j].re);
-      enter::run(x.im, a[j].im);
-    } else if (exists) {
-      Stored x;
-      leave::run(a[j].re, x.re);
-      leave::run(a[j].im, x.im);
-      *at = x;
-    }
+    if (INWARD) a[j] = entered(exists ? *at : Stored{0, 0});
+    else if (exists) *at = left(a[j]);
   }
+}
+
+INLINE u64 address(u64 base, u32 within, u64 tile, u64 size) {
+  return origin(base, tile, size) | deposit(within, tile);
 }
 
 extern "C" __global__ void __launch_bounds__($threads, 2) $name(
@@ -136,7 +142,7 @@ extern "C" __global__ void __launch_bounds__($threads, 2) $name(
     const u32 mine = layout.lanes[threadIdx.x % 32] ^ layout.warps[threadIdx.x / 32];
     const u32* r = layout.registers;
     if (s == first_stage) {
-      copy<true>(a, state, cotangent, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
+      copy<true>(a, state, cotangent, address(base, mine & 0xffff, tile, size), stage.register_qubits, r, tile, size);
     } else {
       __syncthreads();
       EACH_REGISTER a[j] = slots[(mine ^ SPREAD(j, r[0], r[1], r[2], r[3])) >> 16];
@@ -171,7 +177,7 @@ $cases
     if (s + 1 < last_stage) {
       EACH_REGISTER slots[(mine ^ SPREAD(j, r[0], r[1], r[2], r[3])) >> 16] = a[j];
     } else {
-      copy<false>(a, state, cotangent, base | deposit(mine & 0xffff, tile), stage.register_qubits, size);
+      copy<false>(a, state, cotangent, address(base, mine & 0xffff, tile, size), stage.register_qubits, r, tile, size);
     }
   }
 }

@@ -4,10 +4,11 @@ from functools import cache
 
 import numpy as np
 
+from samebits.codegen.cuda.sweep_stages import bits_of, slot_of, thread_order
 from samebits.codegen.kernels import Positions, pack_bits
 from samebits.codegen.sweep_plans import DOTS, first_sums, split_forms
 from samebits.ir.gates import Form, Overlap
-from samebits.ir.plan import Plan
+from samebits.ir.plan import TURN, Plan
 from samebits.ir.types import I64, U32, Data
 from samebits.passes.exact.specialize import PAIR_ROWS
 
@@ -23,7 +24,7 @@ _HAVE_ALL = np.array([sum((j & mask == mask) << j for j in _REGISTERS) for mask 
 _ODD = np.array([sum((j & mask).bit_count() % 2 << j for j in _REGISTERS) for mask in _REGISTERS])
 
 
-def _routine(form: Form, target: int, controls: int) -> str:
+def _routine(form: int, target: int, controls: int) -> str:
     """The call for a gate with these register qubits. Common cases get their masks as constants."""
     if form in (Form.NEGATE, Form.PHASE) and (target | controls).bit_count() <= 2:
         row = "negate" if form == Form.NEGATE else "diagonal"
@@ -32,20 +33,22 @@ def _routine(form: Form, target: int, controls: int) -> str:
         return f"by_parity(a, matrix.m, IS_ODD, {_ALL:#x}, {_ODD[target]:#x})"
     if form < Form.FLIP or target.bit_count() != 1:
         return "by_parity(a, matrix.m, IS_ODD, step.on, step.odd)"
+    if form == TURN:
+        return f"turn<{target}>(a, &matrix)"
     on = "step.on" if controls else f"{_ALL:#x}"
     if form == Form.FLIP:
         return f"flip<{target}>(a, {on})"
-    top, bottom = PAIR_ROWS[Form.DENSE if controls else form]
+    top, bottom = PAIR_ROWS[Form.DENSE if controls else Form(form)]
     return f"pairs<{target}, {top}, {bottom}>(a, matrix, {on})"
 
 
 @cache
-def routines() -> tuple[list[str], Data]:
+def routines(turns: bool) -> tuple[list[str], Data]:
     """The distinct calls, and which of them serves each form, target and controls."""
     calls: dict[str, int] = {}
-    numbers = np.zeros((len(Form), len(_REGISTERS), len(_REGISTERS)), I64)
+    numbers = np.zeros((len(Form) + turns, len(_REGISTERS), len(_REGISTERS)), I64)
     for form, target, controls in np.ndindex(numbers.shape):
-        call = _routine(Form(form), target, controls)
+        call = _routine(form, target, controls)
         numbers[form, target, controls] = calls.setdefault(call, len(calls))
     return list(calls), numbers
 
@@ -59,19 +62,9 @@ def overlap_routines() -> list[str]:
     ]
 
 
-def _bits(mask: int) -> list[int]:
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
-
-
-def _layout(registers: int, tile_bits: int, bank_bits: int) -> list[int]:
-    """
-    A slot is its index, with every higher group of `bank_bits` added into the lowest by xor.
-
-    Neighbouring threads then hit different banks, if their first bits fall in different columns.
-    """
-
+def _layout(registers: int, tile_bits: int, amplitude_bytes: int) -> list[int]:
     def entry(bit: int) -> int:
-        return 1 << bit | (1 << bit | 1 << bit % bank_bits) << 16
+        return 1 << bit | slot_of(1 << bit, amplitude_bytes) << 16
 
     def combinations(bits: list[int], count: int) -> list[int]:
         entries = [0]
@@ -79,19 +72,17 @@ def _layout(registers: int, tile_bits: int, bank_bits: int) -> list[int]:
             entries += [earlier ^ entry(bit) for earlier in entries]
         return entries + [0] * (count - len(entries))
 
-    free = _bits((1 << tile_bits) - 1 & ~registers)
-    leading = sorted({bit % bank_bits: bit for bit in reversed(free)}.values())
-    order = leading + [bit for bit in free if bit not in leading]
+    order = thread_order(bits_of((1 << tile_bits) - 1 & ~registers), amplitude_bytes)
     threads = combinations(order[:5], 32) + combinations(order[5:], 16)
-    return [entry(bit) for bit in _bits(registers)] + threads
+    return [entry(bit) for bit in bits_of(registers)] + threads
 
 
-def _instructions(plan: Plan, positions: Positions) -> Data:
+def _instructions(plan: Plan, positions: Positions, turns: bool) -> Data:
     (forms, overlaps), registers = split_forms(plan), positions.stages[plan.stage_of_step]
     targets, controls = (pack_bits(m, registers) for m in (positions.targets, positions.controls))
     one_sided = (forms == Form.NEGATE) | (forms == Form.PHASE)
     outer_targets = positions.targets & ~registers
-    calls, numbers = routines()
+    calls, numbers = routines(turns)
     paired = 1 + (overlaps - 1) * len(_FLIPS) + np.bitwise_count(targets - 1)
     summing = len(calls) + np.where(overlaps == Overlap.OWN, 0, paired)
     head = [
@@ -107,7 +98,7 @@ def _instructions(plan: Plan, positions: Positions) -> Data:
     return np.hstack([np.stack(head, axis=1).astype(U32), np.stack(masks, axis=1).view(U32)])
 
 
-def encode(plan: Plan, amplitude_bytes: int) -> tuple[Data, list[int], Data]:
+def encode(plan: Plan, amplitude_bytes: int, turns: bool) -> tuple[Data, list[int], Data]:
     """The table (stages, instructions, layouts), the bounds of each sweep's stages, and marks."""
     positions = Positions.of(plan)
     step_bounds = [*plan.stages["first_step"].tolist(), len(plan.steps)]
@@ -125,17 +116,16 @@ def encode(plan: Plan, amplitude_bytes: int) -> tuple[Data, list[int], Data]:
             own.insert(0, (highest, 0, 0))
         if own[-1][0] & 3 and not highest & 3:
             own.append((highest, 0, 0))
-        qubits = _bits(tile)
+        qubits = bits_of(tile)
         for registers, first_step, last_step in own:
-            packed = sum(qubits[bit] << 8 * k for k, bit in enumerate(_bits(registers)))
+            packed = sum(qubits[bit] << 8 * k for k, bit in enumerate(bits_of(registers)))
             stages.append(
                 (layouts.setdefault(registers, len(layouts)), first_step, last_step, packed)
             )
         bounds.append(len(stages))
 
-    bank_bits = (128 // amplitude_bytes).bit_length() - 1
-    layout_rows = np.array([_layout(mask, tile_bits, bank_bits) for mask in layouts], U32)
-    instructions, stage_rows = _instructions(plan, positions), np.array(stages, U32)
+    layout_rows = np.array([_layout(mask, tile_bits, amplitude_bytes) for mask in layouts], U32)
+    instructions, stage_rows = _instructions(plan, positions, turns), np.array(stages, U32)
     first_layout = len(stages) + instructions.size // _UNIT
     stage_rows[:, 0] = first_layout + stage_rows[:, 0] * (layout_rows.shape[1] // _UNIT)
     owners = np.repeat(np.arange(len(stages)), stage_rows[:, 2] - stage_rows[:, 1])
