@@ -324,7 +324,15 @@ def compile(
         raise TraceError(f"compile takes a function, got {function!r}", where=caller(), hint=hint)
     device = None if device is None else device_name(device)
     check = None if check is None else check_level(check)
+    check_pipeline(pipeline)
     return Compiled(function, Parameters(function, static, donate), device, pipeline, check)
+
+
+def check_pipeline(pipeline: object) -> None:
+    if pipeline is not None and not isinstance(pipeline, type(default_pipeline())):
+        hint = "put your pass in one with sb.default_pipeline().insert(MyPass(), after=...)"
+        message = f"pipeline must be a Pipeline, got {type(pipeline).__name__}"
+        raise TraceError(message, where=caller(), hint=hint)
 
 
 def recompiled(function: Any, device: str, check: str, pipeline: Pipeline | None) -> Any:

@@ -15,7 +15,7 @@ from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.nodes import applied, matrices_of, start_and_gates, state_type
 from samebits.frontend.circuit.simulate import MAX_TRIPS, shots_of
-from samebits.frontend.compile import recompiled
+from samebits.frontend.compile import check_pipeline, recompiled
 from samebits.frontend.control import digest
 from samebits.frontend.evaluate import buffer_of
 from samebits.frontend.graph import Node, caller, count_uses, list_graph
@@ -106,7 +106,9 @@ def _run_function(
     positional, named = trees.unflatten(structure, iter(leaves))
     results = recompiled(function, device, check, pipeline)(*positional, **named)
     arrays = [leaf for leaf in trees.flatten(results)[0] if isinstance(leaf, Array)]
-    return tuple(map(digest, arrays)), arrays[0].evidence if arrays else None
+    if not arrays:
+        raise TraceError("verify needs a function that returns an array", where=caller())
+    return tuple(map(digest, arrays)), arrays[0].evidence
 
 
 def _circuit_run(
@@ -151,7 +153,7 @@ def _names(devices: str | Iterable[str] | None) -> list[str]:
         if not (names := [name for name in found if name != "interpreter"]):
             raise UnavailableError("there is no device to compare", hint="see sb.devices()")
         return names
-    given = [devices] if isinstance(devices, str) else list(devices)
+    given = [devices] if isinstance(devices, str) or not np.iterable(devices) else list(devices)
     if not given:
         raise TraceError("verify needs at least one device", where=caller())
     return list(dict.fromkeys(map(_compiling, map(known.device_name, given))))
@@ -184,6 +186,7 @@ def verify(
     if check_level(check) == PROBE:
         hint = "use full, or spot for a program that is too large to interpret"
         raise TraceError("the level probe compares none of your results", where=caller(), hint=hint)
+    check_pipeline(pipeline)
     if isinstance(program, Circuit):
         try:
             run = _circuit_run(program, check, pipeline, *args, **kwargs)

@@ -260,6 +260,9 @@ def test_verify_keeps_donated_arguments_and_refuses_bad_input():
         lambda: sb.verify(layer, x, devices=[]),
         lambda: sb.verify(layers(2), shot=3),
         lambda: sb.verify(layers(2), check="probe"),
+        lambda: sb.verify(lambda x: None, x, devices="cpu"),
+        lambda: sb.verify(layers(2), pipeline=Harmless()),
+        lambda: sb.compile(layer, pipeline=[Harmless()]),
     ):
         with pytest.raises(sb.TraceError):
             bad()
