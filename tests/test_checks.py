@@ -18,6 +18,7 @@ from samebits.ir.dialects.kernel import SweepOp
 from samebits.ir.gates import CODES
 from samebits.ir.value import call
 from samebits.runtime.checks import budget, records
+from samebits.runtime.devices import is_card
 from tests.helpers import assert_same_bits, random_circuit, samebits
 
 
@@ -280,3 +281,17 @@ def test_the_command_verifies():
     assert done.returncode == 0 and verdict["coverage"]["method"] == "whole"
     done = samebits("verify", "examples/grover.qasm", "--device", "cpu+rounding")
     assert done.returncode == 1 and "MISMATCH" in done.stdout
+
+
+def test_a_fused_row_is_sampled(device, sampled):
+    x = np.random.default_rng(0).random((512, 4096), np.float32)
+    coverage = sb.compile(lambda x: sb.softmax(x, axis=1), device=device)(x).evidence.coverage
+    assert coverage["arrays_checked"] == coverage["arrays"] and coverage["words"] >= 64
+
+
+def test_a_few_words_of_a_large_array_on_a_card_do_not_bring_it_all(device, sampled):
+    if not is_card(device):
+        pytest.skip(f"{device} has no memory of its own")
+    x = sb.asarray(np.zeros(1 << 26, np.float32), device=device)
+    coverage = sb.compile(lambda x, i: x[i])(x, np.arange(5)).evidence.coverage
+    assert coverage["method"] == "sampled" and coverage["words"] >= 5

@@ -10,6 +10,7 @@ from samebits.ir import ops
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.reference.interpreter import Interpreter
+from samebits.ir.types import canonical
 from samebits.runtime.checks import budget, levels, records
 from samebits.runtime.checks.slices import Slicer
 from tests.helpers import assert_same_bits
@@ -55,7 +56,9 @@ def sliced_too(monkeypatch):
         for value, whole in zip(handed_on(block), results):
             for count in (1, 3, 9) if whole.size else ():
                 index = random.integers(whole.size, size=count)
-                assert_same_bits(Slicer(readers).at(value, index), whole.reshape(-1)[index])
+                # Neither has left samebits, so their NaNs are not yet the one that users see.
+                sliced = Slicer(readers).at(value, index).copy()
+                assert_same_bits(canonical(sliced), canonical(whole.reshape(-1)[index]))
                 compared.append(value)
         return results
 

@@ -10,7 +10,7 @@ import numpy as np
 from samebits.runtime.device import Device
 
 # The promise is 50 ms or 10% of the first run. The rest is left for errors in the estimates.
-_ALWAYS_ALLOWED = 0.03
+_ALWAYS_ALLOWED = 0.025
 _SHARE = 0.05
 
 

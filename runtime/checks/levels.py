@@ -17,7 +17,7 @@ from samebits.ir.errors import BoundsError, Error, MismatchError, OutOfRangeErro
 from samebits.ir.reference.interpreter import Interpreter
 from samebits.ir.types import Data
 from samebits.passes.pipeline import Pipeline
-from samebits.runtime import costs
+from samebits.runtime import costs, host
 from samebits.runtime.checks import records
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Difference, Found
@@ -29,6 +29,7 @@ from samebits.runtime.execute import Executor, Inspector
 from samebits.runtime.progress import WATCHER
 
 Overwriting = Callable[[], None] | None
+_COPIED_BYTES_A_SECOND = 2e9
 _PROGRAMS_OWN = (BoundsError, OutOfRangeError)
 
 
@@ -110,7 +111,11 @@ class Checked:
         return None
 
     def _is_small(self, budget: Budget) -> bool:
-        return costs.block_seconds(main_of(self._module).body.block) <= budget.left
+        """A whole comparison copies the arguments that are on a card, or will be overwritten."""
+        block, is_card = main_of(self._module).body.block, self.device.space != host.SPACE
+        copied = [arg for arg in block.args if is_card or arg.index in self._donated]
+        seconds = sum(array_type(arg.type).nbytes for arg in copied) / _COPIED_BYTES_A_SECOND
+        return costs.block_seconds(block) + seconds <= budget.left
 
     def _spot(
         self, arguments: Sequence[Buffer], overwriting: Overwriting

@@ -93,6 +93,9 @@ class Slicer:
         if index is not None and isinstance(op, DefinedOp):
             if definition in POINTWISE:
                 return (yield from POINTWISE[definition](op, index))
+            if definition in COLLECTIVE and len(distinct := np.unique(index)) < len(index):
+                # A row's total is asked for once by each element of the row.
+                return np.asarray((yield value, distinct)[np.searchsorted(distinct, index)])
             if definition in COLLECTIVE and 4 * len(index) < type.size:
                 return (yield from COLLECTIVE[definition](op, index))
         if definition in (ops.VIEW, ops.GATHER) and index is None and type.size:

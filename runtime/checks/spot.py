@@ -38,7 +38,7 @@ from samebits.runtime.device import Buffer, Device
 from samebits.runtime.replay import raise_failed_check
 from samebits.runtime.sweeps import SweepRunner
 
-_LONGEST = 1024
+_LONGEST, _NEIGHBOURS = 1024, 64
 # Generous, so that there is time left for starting each op.
 _SECONDS_EACH = 5e-8
 # An element this near the start is cheap even in a long scan.
@@ -190,8 +190,12 @@ class Spot:
         attempts = [(type.size, longest, 2 * share)]
         if claim.kernel not in self._kernels:
             attempts = [(type.size, longest, budget.left), (min(type.size, _EARLY), 1, budget.left)]
-        for size, length, seconds in attempts:
-            index = _positions(size, length, budget.random)
+        tried = [(_positions(size, length, budget.random), most) for size, length, most in attempts]
+        if longest < _NEIGHBOURS < type.size:
+            # Neighbours may share most of what they need, as a row shares its total.
+            start = int(budget.random.integers(type.size // _NEIGHBOURS)) * _NEIGHBOURS
+            tried.insert(0, (start + np.arange(_NEIGHBOURS), share))
+        for index, seconds in tried:
             if outcome := self._compute(claim.value, index, min(seconds, budget.left)):
                 claim.expected = Words(type, index, outcome[0])
                 claim.inputs = outcome[1].seen(only_read=True)
