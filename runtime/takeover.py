@@ -266,7 +266,9 @@ class Takeover:
         with self._history.lock():
             if self._is_due(sweep, candidate) and self._adopt(sweep, candidate, part):
                 return None
-        if self._is_first or not candidate.binary or candidate.plain or part is not whole:
+        # Timing waits for the card, which is slow while threads of ours are still writing sources.
+        is_built = candidate.binary is not None and candidate.binary.done()
+        if self._is_first or not is_built or candidate.plain or part is not whole:
             return plain()
         candidate.plain = self._timed(plain)
         return None

@@ -228,7 +228,7 @@ def test_a_circuit_that_keeps_coming_is_taken_over(card, is_faster, launched, by
     assert len(waiting) == 1 and not launched
     finish()
     run(3)
-    assert len(launched) == (3 if is_faster else 1)
+    assert len(launched) == (2 if is_faster else 1)
 
 
 def test_a_long_first_run_starts_the_compilers_and_does_not_wait(
