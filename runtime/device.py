@@ -64,6 +64,8 @@ class Device(ABC):
     may_withhold: tuple[str, ...] = ()
     # Those that it took, each with the reason.
     withheld: Mapping[str, str] = {}
+    # Whether the host does a circuit's float64 work for it, so that circuits need no such type.
+    hosts_circuit_parts = False
     # The arithmetic that the host does for it.
     host_work: tuple[str, ...] = ()
 

@@ -109,7 +109,9 @@ def _driver(name: str) -> Device:
         if parts.mutant:
             from samebits.runtime.drivers.mutant import MutantDevice
 
-            device: Device = MutantDevice(_driver(str(parts._replace(mutant=""))), parts.mutant)
+            real = _driver(str(parts._replace(mutant="")))
+            real = open_device(real.name) if real.may_withhold else real
+            device: Device = MutantDevice(real, parts.mutant)
         else:
             plugin = plugins.find(parts.family)
             assert plugin is not None
@@ -156,7 +158,10 @@ def open_device(name: str) -> Device:
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """`status` is found, refused or absent. `detail` describes the device, or gives the reason."""
+    """
+    `status` is found, refused or absent, or `present` for a device that is probed only when it is
+    first used. `detail` describes the device, or gives the reason.
+    """
 
     name: str
     status: str
@@ -176,6 +181,19 @@ def describe(name: str) -> DeviceInfo:
     return DeviceInfo(name, "found", device.description, device.provenance)
 
 
+def _listed(plugin: DevicePlugin, name: str) -> DeviceInfo:
+    try:
+        with blaming(plugin.name):
+            is_known = name in _opened or name in _refusals
+            seen = None if is_known else plugin.sight(Name.parse(name).variant)
+    except Error as error:
+        status = "absent" if isinstance(error, UnavailableError) else "refused"
+        return DeviceInfo(name, status, error.message, hint=error.hint)
+    if seen is None:
+        return describe(name)
+    return DeviceInfo(name, "present", *seen, hint="it is probed when it is first used")
+
+
 def devices() -> list[DeviceInfo]:
     """What was found, what was refused and why, and what is absent and why."""
     listed = []
@@ -183,7 +201,7 @@ def devices() -> list[DeviceInfo]:
         try:
             plugin = plugins.find(family)
             assert plugin is not None
-            listed += [describe(name) for name in _variants(plugin)]
+            listed += [_listed(plugin, name) for name in _variants(plugin)]
         except Error as error:
             listed.append(DeviceInfo(family, "refused", error.message, hint=error.hint))
     for own in BUILT_IN:

@@ -56,6 +56,14 @@ class DevicePlugin(ABC):
         """The devices to list, present or not. "" is the plain name."""
         return ("",)
 
+    def sight(self, variant: str) -> tuple[str, str] | None:
+        """
+        For a device that is too costly to open only to list it: its description and provenance.
+
+        Raises UnavailableError if it is absent. With None, a listing opens and probes it.
+        """
+        return None
+
     def spell(self, variant: str) -> str | None:
         """The usual spelling of a variant, or None if there can be no such device."""
         return variant if variant in self.variants() else None

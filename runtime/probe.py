@@ -15,16 +15,19 @@ from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen import encoding
 from samebits.codegen.program import Launch, Target
+from samebits.ir.dialects.array import MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.errors import BuildError, DeviceError, MismatchError, UnsupportedError
 from samebits.ir.types import COMPLEX, F32, HALVES, DType, part_of
+from samebits.passes.host_parts import host_part
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime import cache
 from samebits.runtime.device import Device
 from samebits.runtime.fingerprint import fingerprint
 from samebits.runtime.plugins import blaming
-from samebits.runtime.targets import backend_for, plugin_for
+from samebits.runtime.targets import able_devices, backend_for, plugin_for
 from samebits.runtime.trials import Case, Trial, build_trial, difference, lower_cases, run_trial
 
 
@@ -128,10 +131,17 @@ def _computed_in(dtype: DType) -> str:
 
 def refuse_withheld(device: Device, module: ModuleOp) -> None:
     """Raises UnsupportedError at the first op with a type that the probe took from the device."""
-    withheld = device.withheld
+    withheld, is_hosted = device.withheld, device.hosts_circuit_parts
     for op in module.walk() if withheld else ():
-        if isinstance(op, DefinedOp):
-            for value in (*op.operands, *op.results):
+        if isinstance(op, DefinedOp) and not (is_hosted and host_part(op)):
+            operands = () if is_hosted and isinstance(op, ApplyOp) else op.operands
+            for value in (*operands, *op.results):
                 if reason := withheld.get(name := _computed_in(dtype_of(value))):
-                    message = f"{device.name} does not offer {name}, because {reason}"
-                    raise UnsupportedError(message, where=op.place, hint="choose another device")
+                    assert device.target is not None
+                    what = op.fn if isinstance(op, MapOp) else op.name
+                    raise UnsupportedError(
+                        f"{device.name} does not offer {name}, because {reason}"
+                        f"\n  needed by: {what}",
+                        where=op.place,
+                        hint=able_devices([op], but=plugin_for(device.target)),
+                    )

@@ -58,7 +58,7 @@ func.func @f() -> tensor<64xf32> {
     linalg.yield %y : f32 } -> tensor<64xf32>
   return %b : tensor<64xf32> }
 """
-    command = [str(backend._compiler()[0]), "-", "--compile-to=flow"]
+    command = [str(backend.compiler()[0]), "-", "--compile-to=flow"]
     flags = backend.flags(Target("iree", processors.host_processors()[0]))
     stock = [flag for flag in flags if "const-eval" not in flag]
     flushed = b"dense<0.000000e+00>"
@@ -86,7 +86,7 @@ def test_quick_compilation_leaves_the_kernels_as_they_are(tmp_path):
     target = Target("iree", processors.host_processors()[0])
 
     def instructions(flags, folder):
-        command = [str(backend._compiler()[0]), "-", *backend.flags(target), *flags]
+        command = [str(backend.compiler()[0]), "-", *backend.flags(target), *flags]
         dump = f"--iree-hal-dump-executable-intermediates-to={folder}"
         backend.run_tool("iree", [*command, dump], source)
         (assembly,) = folder.glob("*.s")
@@ -129,7 +129,7 @@ def test_kernels_assume_no_alignment(monkeypatch):
 
     def assumes_alignment():
         flags = backend.flags(Target("iree", processors.host_processors()[0]))
-        command = [str(backend._compiler()[0]), "-", "--compile-to=executable-sources", *flags]
+        command = [str(backend.compiler()[0]), "-", "--compile-to=executable-sources", *flags]
         source = sb.compile(double).lower(data).source
         return b"alignment(64)" in backend.run_tool("iree", command, source)
 

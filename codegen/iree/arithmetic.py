@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from samebits.codegen.iree.writer import Writer, type_name
+from samebits.codegen.iree.writer import Dispatch, type_name
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.types import BOOL, FLOATS, HALVES, SIGNED, DType, width
 
@@ -53,7 +53,7 @@ def _conversion(source: DType, result: DType) -> str:
 
 
 def primitive(
-    writer: Writer, fn: str, args: Sequence[str], source: DType, result: DType, lanes: int
+    writer: Dispatch, fn: str, args: Sequence[str], source: DType, result: DType, lanes: int
 ) -> str:
     """`source` is the type of the last operand."""
     kind, operands = type_name(source, lanes), ", ".join(args)

@@ -85,7 +85,7 @@ class _Emitter:
 
 
 @cache
-def _compiler() -> tuple[Path, str]:
+def compiler() -> tuple[Path, str]:
     """Its path and version, found without importing its package, which is slow."""
     spec = importlib.util.find_spec("iree.compiler") if importlib.util.find_spec("iree") else None
     for folder in (spec.submodule_search_locations or ()) if spec else ():
@@ -137,8 +137,8 @@ class IreeBackend:
         return emit_source(module, target, _Emitter(PROCESSORS[target.arch], target))
 
     def toolchain(self, target: Target) -> str:
-        return " ".join(["iree", _compiler()[1], *flags(target)])
+        return " ".join(["iree", compiler()[1], *flags(target)])
 
     def build(self, text: str, target: Target) -> bytes:
-        command = [str(_compiler()[0]), "-", *flags(target), *_quick_flags(text)]
+        command = [str(compiler()[0]), "-", *flags(target), *_quick_flags(text)]
         return run_tool("iree-compile", command, text)

@@ -56,11 +56,16 @@ class Loop:
     following: list[str] = field(default_factory=list)
 
 
-class Writer:
+class Dispatch:
     """A dispatch's arguments are `buffers` bindings, then `scalars` int64."""
 
-    def __init__(self, processor: Processor, buffers: int, scalars: int):
-        self.processor = processor
+    translation = _NO_PIPELINE
+    # From %count, the number of workgroups along each axis.
+    workgroups: Sequence[str] = ("stream.return %count, %one, %one : index, index, index",)
+    opening: Sequence[str] = ()
+    ample = 1 << 56
+
+    def __init__(self, buffers: int, scalars: int):
         self.buffers = buffers
         self._prologue: dict[str, str] = {}
         self._lines: list[str] = []
@@ -143,7 +148,7 @@ class Writer:
     def memory(self, buffer: int, dtype: DType) -> "Memory":
         """A binding as an array. Its length is never read, so it is given as one that is ample."""
         memref = f"memref<?x{type_name(dtype)}>"
-        start, length = self.index(0), self.index(1 << 56)
+        start, length = self.index(0), self.index(self.ample)
         subspan = f"stream.binding.subspan %b{buffer}[{start}] : !stream.binding"
         return Memory(self, self.hoisted(f"{subspan} -> {memref}{{{length}}}"), memref, dtype)
 
@@ -187,7 +192,7 @@ class Writer:
         scalar_args = [f"{scalar}: i64" for scalar in scalars]
         bindings = [f"%b{k}: !stream.binding" for k in buffers]
         prologue = [f"{name} = {text}" for text, name in self._prologue.items()]
-        body = [*reset_float_mode(self.processor).splitlines(), *prologue, *self._lines, "return"]
+        body = [*self.opening, *prologue, *self._lines, "return"]
         tensors = [f"tensor<?xi8>{{%n{k}}}" for k in buffers]
         outputs = sorted(written)
         call = [
@@ -209,11 +214,11 @@ class Writer:
                 f"  stream.executable.export public @{NAME} workgroups(%count: index)"
                 " -> (index, index, index) {",
                 "    %one = arith.constant 1 : index",
-                "    stream.return %count, %one, %one : index, index, index",
+                *("    " + line for line in self.workgroups),
                 "  }",
                 "  builtin.module {",
                 f"    func.func @{NAME}({', '.join(bindings + scalar_args)})"
-                f" attributes {{translation_info = {_NO_PIPELINE}}} {{",
+                f" attributes {{translation_info = {self.translation}}} {{",
                 *("      " + line for line in body),
                 "    }\n  }\n}",
                 f"util.func public @{NAME}({', '.join(arguments)}) attributes {{iree.abi.stub}} {{",
@@ -223,11 +228,20 @@ class Writer:
         )
 
 
+class Writer(Dispatch):
+    """A dispatch for a CPU."""
+
+    def __init__(self, processor: Processor, buffers: int, scalars: int):
+        super().__init__(buffers, scalars)
+        self.processor = processor
+        self.opening = reset_float_mode(processor).splitlines()
+
+
 @dataclass(frozen=True)
 class Memory:
     """Loads and stores. Without `lanes`, they are of one element."""
 
-    writer: Writer
+    writer: Dispatch
     name: str
     memref: str
     dtype: DType

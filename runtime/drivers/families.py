@@ -11,6 +11,7 @@ from samebits.ir.errors import Error
 from samebits.runtime.device import Device
 from samebits.runtime.drivers.aie import Aie
 from samebits.runtime.drivers.coreml import CoreMl
+from samebits.runtime.drivers.gpu import Metal, Vulkan
 from samebits.runtime.plugins import EMULATED, DevicePlugin
 
 if TYPE_CHECKING:
@@ -105,6 +106,6 @@ class Cuda(_Complete):
         return Target("cuda", "sm_90")
 
 
-BUILT_IN = (Interpreter(), Cpu(), Cuda(), Aie(), CoreMl())
+BUILT_IN = (Interpreter(), Cpu(), Cuda(), Aie(), CoreMl(), Vulkan(), Metal())
 # The backends that are not named after their plug-in.
 OWNERS = {"iree": "cpu"}

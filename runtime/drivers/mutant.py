@@ -14,7 +14,9 @@ class MutantDevice(Device):
         self._real = real
         self.description = f"{real.description}, with the mutant {mutant}"
         self.provenance, self.space, self.host_work = real.provenance, real.space, real.host_work
-        self.driver, self.may_withhold = real.driver, real.may_withhold
+        self.driver, self.hosts_circuit_parts = real.driver, real.hosts_circuit_parts
+        # If it could withhold the types that it gets wrong, it would pass.
+        self.may_withhold = tuple(real.withheld)
         self.target = replace(real.target, backend=f"{real.target.backend}+{mutant}")
 
     def __getattr__(self, name: str) -> Any:

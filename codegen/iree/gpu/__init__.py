@@ -1,0 +1,1 @@
+"""Compute shaders for Vulkan and Metal, through IREE and SPIR-V."""
