@@ -15,7 +15,7 @@ from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.nodes import state_type
 from samebits.frontend.circuit.simulate import simulate
 from samebits.ir.errors import MismatchError, UnsupportedError
-from samebits.runtime import floors, lowering
+from samebits.runtime import floors, lowering, takeover
 from samebits.runtime.device import Device
 from samebits.runtime.devices import open_device
 from samebits.runtime.drivers.cuda import CudaDevice
@@ -69,12 +69,18 @@ def _sweeps_of(program: Program) -> list[Sweeps]:
 
 
 def _kernel(device: Device, programs: Iterable[Program]) -> dict[str, Any]:
-    """Of the sweep that has the most threads."""
-    launches = [(one, p) for p in programs for step in _sweeps_of(p) for one in step.sweeps]
+    """Of the sweep that has the most threads, on its specialised kernel if it has one."""
+    launches = [
+        pair
+        for p in programs
+        for pair in (
+            *takeover.compile_ahead(p.schedule, device),
+            *((p.binaries[one.unit], one) for step in _sweeps_of(p) for one in step.sweeps),
+        )
+    ]
     if not isinstance(device, CudaDevice) or not launches:
         return dict.fromkeys(("registers", "threads", "local_bytes", "shared_bytes", "occupancy"))
-    launch, program = max(launches, key=lambda pair: pair[0].groups * pair[0].threads)
-    return occupancy(device, program.binaries[launch.unit], launch)
+    return occupancy(device, *max(launches, key=lambda pair: pair[1].groups * pair[1].threads))
 
 
 def bench(
@@ -90,6 +96,9 @@ def bench(
         raise UnsupportedError(f"{opened.name} has no kernels to measure", hint=hint)
     # Under auto, this keeps a small circuit off the interpreter.
     with recording():
+        if opened.target.backend == "cuda":
+            with takeover.at_once():
+                _run(circuit, False, **options)
         warm = [_run(circuit, k == runs - 1, **options) for k in range(runs)]
     if any(first.result.get(name) != warm[-1].result.get(name) for name in ("digest", "counts")):
         raise MismatchError(f"two runs of the circuit on {opened.name} gave different results")

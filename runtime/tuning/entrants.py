@@ -15,7 +15,7 @@ from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import MismatchError
 from samebits.ir.types import U8, canonical
 from samebits.passes.pipeline import Pipeline
-from samebits.runtime import lowering, machine, trials
+from samebits.runtime import lowering, machine, takeover, trials
 from samebits.runtime.corpus import GROUPS
 from samebits.runtime.device import Buffer
 from samebits.runtime.execute import Executor
@@ -63,6 +63,7 @@ class Entrant:
         lowered, _ = trials.lower_cases(cases, self._source.target, Pipeline())
         self._trials = [trials.build_trial(*group) for group in lowered]
         self._program = lowering.build(self._source)
+        takeover.compile_ahead(self._program.schedule, self._job.device)
 
     def _is_offered(self, case: trials.Case) -> bool:
         return not any(name in self._job.device.withheld for name in case.types)
@@ -79,7 +80,7 @@ class Entrant:
     def first_run(self, turns: Turns) -> str:
         """The digest of its results, as a user would read them."""
         job, hasher = self._job, blake3(max_threads=machine.processors())
-        with turns.holding():
+        with turns.holding(), takeover.at_once():
             executor = Executor(_on_zeros(self._program), job.device, job.donated)
             arguments, started = job.spared(self._arguments), turns.now()
             results = executor.run(arguments, None, turns if turns.is_shared else None)
