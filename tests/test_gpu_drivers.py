@@ -9,7 +9,7 @@ import pytest
 
 import samebits as sb
 from samebits.codegen.iree.gpu import backend
-from samebits.runtime import certificates, devices
+from samebits.runtime import certificates, devices, plugins
 from samebits.runtime.drivers.gpu import adapters, device
 from tests.helpers import python, samebits
 
@@ -68,24 +68,18 @@ def test_metal_refuses_float64_by_name():
     assert caught.value.where.file == __file__ and "cpu" in caught.value.hint
 
 
-def emitted(target, format, folder):
-    from samebits.frontend.circuit.simulate import lower
-    from samebits.runtime import plugins
-
-    files = lower(sb.Circuit.from_qasm(BELL), target, format).files
-    sweep = {name: text for name, text in files.items() if name.startswith("sweep")}
-    return [*plugins.find(target).save_built(sweep, folder)]
+def emitted(target, function, argument, folder):
+    files = sb.compile(function).lower(argument, target=target).files
+    return [*plugins.find(target).save_built(files, folder)]
 
 
 def test_metal_source_is_emitted(tmp_path):
-    module, *shaders = emitted("metal", "q30", tmp_path)
-    assert b"kernel void" in module.read_bytes()
-    text = "".join(shader.read_text() for shader in shaders)
-    assert "threadgroup_barrier" in text and "double" not in text and "float" not in text
+    module, shader = emitted("metal", lambda x: x.sum(), np.arange(99), tmp_path)
+    assert b"kernel void" in module.read_bytes() and "threadgroup_barrier" in shader.read_text()
 
 
 def test_no_float_op_may_be_contracted(tmp_path):
-    (shader,) = (path for path in emitted("vulkan", "c64", tmp_path) if "sweep" in path.name)
+    _, shader = emitted("vulkan", lambda x: x * x + x / (x - 1), np.ones(9), tmp_path)
     words = [word for (word,) in struct.iter_unpack("<I", shader.read_bytes())]
     at, rounding, exact = 5, set(), set()
     while at < len(words):

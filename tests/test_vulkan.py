@@ -8,6 +8,7 @@ from samebits.runtime import certificates, devices
 from tests.helpers import VECTORS, assert_same_bits, operands, random_circuit
 
 slow = pytest.mark.slow
+FORMATS = ["q30", pytest.param("c64", marks=slow)]
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def agree(function, *args):
         assert_same_bits(ours, theirs)
 
 
-@pytest.mark.parametrize("format", ["q30", "c64"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_known_answers(format, vulkan):
     for entry in VECTORS["circuits"]:
         state = sb.simulate(sb.Circuit.from_qasm(entry["qasm"]), format, "vulkan")
@@ -57,7 +58,7 @@ def test_the_known_dynamic_circuit(vulkan):
     assert sb.sample(circuit, known["shots"], known["seed"], "q30", "vulkan") == known["counts"]
 
 
-@pytest.mark.parametrize("format", ["q30", "c64"])
+@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize(
     "qubits, optimize", [(1, 0), (12, 0), (14, 0), pytest.param(7, 1, marks=slow)]
 )
@@ -138,6 +139,10 @@ def test_float32_on_every_triple_of_edge_values_and_near_ties(vulkan):
     )
     edges = operands(np.dtype(np.float32), 3)
     agree(arithmetic, *(np.append(x.astype(np.float32), y) for x, y in zip((a, b, c), edges)))
+
+
+def test_empty_arrays(vulkan):
+    agree(lambda x: (x + 1, x.sum()), np.zeros((0, 3), np.int32))
 
 
 def test_an_index_out_of_range(vulkan):

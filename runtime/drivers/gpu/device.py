@@ -26,6 +26,11 @@ from samebits.runtime.pool import Pool, capacity_for
 _WORTH_SKIPPING = 16 << 10
 
 
+def _capacity(nbytes: int) -> int:
+    """Even an empty buffer has whole words, which a fill needs."""
+    return capacity_for(max(nbytes, 1))
+
+
 class GpuBuffer(Buffer):
     __slots__ = ("device", "handle", "space")
 
@@ -146,7 +151,7 @@ class GpuDevice(Device):
                 self._copy(self._staging, buffer.handle, [(0, done, len(part))])
 
     def allocate(self, nbytes: int, zeroed: bool = False) -> GpuBuffer:
-        capacity, api = capacity_for(nbytes), self._api
+        capacity, api = _capacity(nbytes), self._api
         if capacity > (largest := self._adapter.largest_buffer):
             raise TooLargeError(
                 f"an array needs {describe_bytes(nbytes)}, "
@@ -168,8 +173,8 @@ class GpuDevice(Device):
         return buffer
 
     def release(self, handle: Any, nbytes: int) -> None:
-        self._used -= capacity_for(nbytes)
-        self._pool.give(handle, capacity_for(nbytes))
+        self._used -= _capacity(nbytes)
+        self._pool.give(handle, _capacity(nbytes))
 
     def upload(self, data: Data) -> Buffer:
         buffer = self.allocate(data.nbytes)
@@ -180,7 +185,7 @@ class GpuDevice(Device):
         assert isinstance(buffer, GpuBuffer)
         twin = self.allocate(buffer.nbytes)
         with self._calling("copy a buffer"):
-            self._copy(buffer.handle, twin.handle, [(0, 0, capacity_for(buffer.nbytes))])
+            self._copy(buffer.handle, twin.handle, [(0, 0, _capacity(buffer.nbytes))])
         return twin
 
     def free_bytes(self) -> int:
