@@ -10,8 +10,15 @@ _LARGE = 2 << 20
 
 
 def capacity_for(nbytes: int) -> int:
-    """Small blocks are powers of two, and large ones whole huge pages."""
-    return -(-nbytes // _LARGE) * _LARGE if nbytes > _LARGE else 1 << (nbytes - 1 | 63).bit_length()
+    """
+    Small blocks are powers of two, and large ones whole huge pages. A card clears whole words.
+
+    >>> capacity_for(0), capacity_for(65)
+    (64, 128)
+    """
+    if nbytes > _LARGE:
+        return -(-nbytes // _LARGE) * _LARGE
+    return 1 << max(nbytes - 1, 63).bit_length()
 
 
 class Pool(Generic[Block]):

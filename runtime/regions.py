@@ -1,5 +1,7 @@
 """Runs the loops and branches of a schedule. The host steers, and the device does each step."""
 
+import math
+import time
 from collections.abc import Callable, Iterable
 
 from samebits.codegen.control_steps import Branch, Clear, Control, Region, Repeat, While
@@ -9,6 +11,8 @@ from samebits.runtime.device import Buffer, Device
 
 # Looking at the checks waits for the device, so a counted loop does it only this often.
 _TRIPS_BETWEEN_LOOKS = 1024
+_FIRST_WAIT = 2
+_SECONDS_AHEAD = 0.1
 
 
 class Steering:
@@ -56,12 +60,21 @@ class Steering:
         for number, buffer in [(number, buffers[source]) for number, source in region.moves]:
             buffers[number] = buffer
 
+    def _repeat(self, body: Region, trips: int) -> None:
+        """Ctrl-C cannot take back what a card has queued, so the host stays only a little ahead."""
+        started, next_wait = time.perf_counter(), _FIRST_WAIT
+        for trip in range(1, trips + 1):
+            self._region(body)
+            if not trip % _TRIPS_BETWEEN_LOOKS:
+                self._look_at_checks()
+            if trip == next_wait < trips:
+                self._device.synchronize()
+                each = (time.perf_counter() - started) / trip
+                next_wait += math.ceil(_SECONDS_AHEAD / max(each, 1e-9))
+
     def run(self, step: Control | Clear) -> None:
         if isinstance(step, Repeat):
-            for trip in range(1, self._trips(step) + 1):
-                self._region(step.body)
-                if not trip % _TRIPS_BETWEEN_LOOKS:
-                    self._look_at_checks()
+            self._repeat(step.body, self._trips(step))
         elif isinstance(step, While):
             while self._is_set(step.flag):
                 self._region(step.body)

@@ -88,8 +88,9 @@ def test_a_held_broadcast_is_never_stored():
 
 
 def test_an_evaluated_node_lets_go_of_its_inputs():
-    data = lazy(np.ones(3))
-    result = data + 1
+    # A small block may have served an earlier launch on cpu, which remembers it.
+    data = lazy(np.ones(1 << 18))
+    result = data[:3] + 1
     memory = weakref.ref(data.node.buffer.block.memory)
     data.node.buffer.pooled = False
     del data

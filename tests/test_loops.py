@@ -1,5 +1,6 @@
 import signal
 import threading
+import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from samebits.codegen.program import Launch
 from samebits.frontend.modules import to_module
 from samebits.ir.text import from_text, to_text
 from samebits.runtime import host
+from samebits.runtime.devices import open_device
 from tests.helpers import assert_same_bits
 from tests.loop_cases import (
     ARRAY_CASES,
@@ -266,6 +268,21 @@ def test_a_counted_loop_does_not_wait_for_the_device(monkeypatch):
     with sb.checking("probe"):
         run(np.arange(3))
     assert len(reads) == 1
+
+
+def test_the_host_stays_only_a_little_ahead_of_slow_trips(monkeypatch):
+    run = sb.compile(
+        lambda x: sb.fori_loop(0, 6, lambda i, y: y[::-1] + 1, x),
+        device="cuda:emulated",
+        check="probe",
+    )
+    run(np.arange(3))
+    waits = []
+    monkeypatch.setattr(
+        open_device("cuda:emulated"), "synchronize", lambda: waits.append(time.sleep(0.25))
+    )
+    run(np.arange(3))
+    assert len(waits) == 4
 
 
 def walk_table(table, state, trips):

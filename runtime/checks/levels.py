@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -15,7 +16,7 @@ from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import BoundsError, Error, MismatchError, OutOfRangeError
 from samebits.ir.reference.interpreter import Interpreter
-from samebits.ir.types import Data
+from samebits.ir.types import I64, U8, Data
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime import costs, host
 from samebits.runtime.checks import records
@@ -139,6 +140,8 @@ class Checked:
     ) -> tuple[list[Buffer], dict[str, Any]]:
         from samebits.runtime.checks.spot import Spot
 
+        # A card compiles the kernel for scattered reads at the first, which is not checking.
+        self.device.upload(np.zeros(1, U8)).take(np.zeros(1, I64), 1)
         schedule, module = self._program.schedule, self._module.clone()
         spot = Spot(module, schedule, arguments, self.device, budget, self._has_other_passes)
         results = self._timed(arguments, overwriting, spot)
