@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from samebits.codegen.kernels import Grid
 from samebits.ir.dialects.kernel import AdjointOp, SweepOp
 from samebits.ir.gates import Form, Overlap
 from samebits.ir.plan import FIRST_OVERLAP, Plan
@@ -47,3 +48,19 @@ def split_forms(plan: Plan) -> tuple[Data, Data]:
 def first_sums(plan: Plan) -> Data:
     """For an overlap step, the position of its two sums within a shard."""
     return np.asarray((plan.steps["gate"] * len(Overlap) + plan.steps["form"] - FIRST_OVERLAP) * 2)
+
+
+def grids_by_steps(op: SweepOp, threads: int = 1) -> tuple[list[Grid], Data]:
+    """The grids and marks for a kernel whose instructions are the plan's own steps."""
+    plan, batch = op.plan, (op.plan.gates.qubits, op.entries, op.matrix_rows)
+    steps, stages = plan.step_bounds, [*plan.sweeps["first_stage"].tolist(), len(plan.stages)]
+    grids = [
+        Grid(
+            (tile, spread, fixed, *batch, *stages[k : k + 2], *steps[k : k + 2]),
+            op.entries << spread.bit_count(),
+            threads,
+        )
+        for k, (_, _, tile, spread, fixed) in enumerate(plan.sweeps.tolist())
+    ]
+    owners = np.append(plan.stage_of_step, len(plan.stages))
+    return grids, np.column_stack([owners, np.arange(len(owners))])

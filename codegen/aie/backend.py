@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -25,6 +24,7 @@ from samebits.codegen.hosting import emit_with_host, is_whole_kernel
 from samebits.codegen.kernels import NAME, Grid, SweepCode
 from samebits.codegen.listings import listed_kernel, listed_unit
 from samebits.codegen.program import Source, Target
+from samebits.codegen.sweep_plans import grids_by_steps
 from samebits.ir.dialects.aie import DesignOp
 from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.plan import Tiling
@@ -46,16 +46,7 @@ class _Emitter:
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
         self._sweep, plan = op, op.plan
-        bounds, stages = plan.step_bounds, [*plan.sweeps["first_stage"].tolist(), len(plan.stages)]
-        grids = [
-            Grid(
-                (tile, spread, fixed, *_batch(op), *stages[k : k + 2], *bounds[k : k + 2]),
-                op.entries << spread.bit_count(),
-            )
-            for k, (_, _, tile, spread, fixed) in enumerate(plan.sweeps.tolist())
-        ]
-        owners = np.append(plan.stage_of_step, len(plan.stages))
-        marks = np.column_stack([owners, np.arange(len(owners))])
+        grids, marks = grids_by_steps(op)
         return SweepCode(f"{NAME} sweep {op.param('design')}", plan.steps.tobytes(), grids, marks)
 
     def unit(self, kernels: Sequence[str]) -> str:

@@ -7,7 +7,6 @@ Each model is a unit, so that programs share its build. The other units are list
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -30,6 +29,7 @@ from samebits.codegen.kernels import NAME, Grid, SweepCode
 from samebits.codegen.listings import listed_kernel, listed_unit
 from samebits.codegen.mutants import MUTANTS, Mutant
 from samebits.codegen.program import Source, Target
+from samebits.codegen.sweep_plans import grids_by_steps
 from samebits.ir.builder import IRBuilder, new_block
 from samebits.ir.dialects.kernel import GridOp, SweepOp, yielded
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
@@ -78,16 +78,7 @@ class _Emitter:
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
         plan, self._listing = op.plan, _pair_listing(op)
         self._batch = plan.gates.qubits, op.entries, op.matrix_rows
-        steps, stages = plan.step_bounds, [*plan.sweeps["first_stage"].tolist(), len(plan.stages)]
-        grids = [
-            Grid(
-                (tile, spread, fixed, *self._batch, *stages[k : k + 2], *steps[k : k + 2]),
-                op.entries << spread.bit_count(),
-            )
-            for k, (_, _, tile, spread, fixed) in enumerate(plan.sweeps.tolist())
-        ]
-        stage_of = np.append(plan.stage_of_step, len(plan.stages))
-        marks = np.column_stack([stage_of, np.arange(len(stage_of))])
+        grids, marks = grids_by_steps(op)
         return SweepCode(f"{NAME} sweep {self._listing}", plan.steps.tobytes(), grids, marks)
 
     def unit(self, kernels: Sequence[str]) -> str:

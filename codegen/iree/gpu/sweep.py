@@ -7,7 +7,8 @@ import numpy as np
 
 from samebits.codegen.iree.gpu.bodies import Arithmetic
 from samebits.codegen.iree.gpu.shader import THREADS, Shader
-from samebits.codegen.kernels import Grid, SweepCode, pack_bits
+from samebits.codegen.kernels import SweepCode, pack_bits
+from samebits.codegen.sweep_plans import grids_by_steps
 from samebits.ir.dialects.kernel import SweepOp
 from samebits.ir.gates import Form
 from samebits.ir.plan import Plan, Tiling
@@ -134,16 +135,5 @@ class _Sweep:
 
 
 def sweep_kernel(op: SweepOp, has_float64: bool) -> SweepCode:
-    plan, batch = op.plan, (op.plan.gates.qubits, op.entries, op.matrix_rows)
-    bounds, stages = plan.step_bounds, [*plan.sweeps["first_stage"].tolist(), len(plan.stages)]
-    grids = [
-        Grid(
-            (tile, spread, fixed, *batch, *stages[k : k + 2], *bounds[k : k + 2]),
-            op.entries << spread.bit_count(),
-            THREADS,
-        )
-        for k, (_, _, tile, spread, fixed) in enumerate(plan.sweeps.tolist())
-    ]
-    owners = np.append(plan.stage_of_step, len(plan.stages))
-    marks = np.column_stack([owners, np.arange(len(owners))])
+    plan, (grids, marks) = op.plan, grids_by_steps(op, THREADS)
     return SweepCode(_Sweep(op, has_float64).shader.finish({_STATE}), _table(plan), grids, marks)
