@@ -15,6 +15,11 @@ MAX_QUBITS = 46
 _INVERSES = np.array([CODES[kind.inverse] for kind in KINDS], U8)
 
 
+def bits_of(mask: int) -> list[int]:
+    """The positions of its ones, from the lowest."""
+    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
+
+
 @dataclass(frozen=True, eq=False)
 class GateTable:
     """

@@ -96,7 +96,7 @@ class Pipeline:
     @property
     def changing(self) -> tuple[ModulePass, ...]:
         """The user's passes that change bits."""
-        return tuple(step for step in self.semantic if not _is_ours(step))
+        return tuple(step for step in self.semantic if not is_ours(step))
 
     def _position(self, name: object) -> int:
         if name not in (names := self.names):
@@ -149,14 +149,14 @@ class Pipeline:
         return self._without(at)
 
     def _require_optional(self, at: int) -> None:
-        if at < len(self.semantic) and _is_ours(step := self.semantic[at]):
+        if at < len(self.semantic) and is_ours(step := self.semantic[at]):
             raise TraceError(
                 f"the output of {step.name} defines the bits, so the pipeline needs it",
                 hint="only a pass with changes_bits = True can replace it",
             )
 
 
-def _is_ours(step: ModulePass) -> bool:
+def is_ours(step: ModulePass) -> bool:
     return type(step) is type(PASSES.get(step.name))
 
 
@@ -184,11 +184,11 @@ def run_passes(
     """Our own passes are verified only when someone watches, as verifying doubles the time."""
     context = new_context()
     for step in passes:
-        if _is_ours(step):
+        if is_ours(step):
             step.apply(context, module)
         else:
             _apply_foreign(step, context, module)
-        if (observe or not _is_ours(step)) and (problem := verify(module)):
+        if (observe or not is_ours(step)) and (problem := verify(module)):
             raise BuildError(f"the pass {step.name} left invalid IR: {problem}")
         if observe:
             observe(step.name, module)
@@ -198,7 +198,7 @@ def run_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None 
     """Leaves a module that the interpreter can run."""
     for step in pipeline.semantic:
         run_passes(module, [step], observe)
-        if _is_ours(step):
+        if is_ours(step):
             continue
         for op in main_of(module).body.walk():
             if op.dialect_name() not in ("array", "circuit", "control", "func"):
@@ -207,5 +207,5 @@ def run_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None 
                     hint="it may use the array, circuit and control dialects",
                 )
     # The user's last pass may have brought composites back.
-    if not pipeline.semantic or not _is_ours(pipeline.semantic[-1]):
+    if not pipeline.semantic or not is_ours(pipeline.semantic[-1]):
         run_passes(module, _SEMANTIC, observe)

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from samebits.codegen.cuda.sweep_rows import SplitRow, amplitude_bytes_of, opening, split_row
-from samebits.codegen.cuda.sweep_stages import Stage, Step, bits_of, slot_of, stages_of
+from samebits.codegen.cuda.sweep_stages import Stage, Step, slot_of, stages_of
 from samebits.codegen.kernels import TILE_POSITION_BITS, Positions
 from samebits.codegen.program import Launch
 from samebits.codegen.sweep_steps import Special
@@ -18,6 +18,7 @@ from samebits.ir.dialects.kernel import SweepOp
 from samebits.ir.formats import format_name
 from samebits.ir.gates import Form
 from samebits.ir.plan import TURN, Plan
+from samebits.ir.table import bits_of
 from samebits.ir.types import U32, Data
 from samebits.passes.exact.float_twins import twin_of
 from samebits.passes.exact.specialize import PAIR_ROWS

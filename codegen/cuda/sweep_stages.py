@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from samebits.ir.gates import Form
+from samebits.ir.table import bits_of
 
 _BANKS_BYTES = 128
 _SECTOR_BYTES = 32
@@ -33,10 +34,6 @@ class Stage(NamedTuple):
     registers: list[int]
     threads: list[int]
     steps: Sequence[Step]
-
-
-def bits_of(mask: int) -> list[int]:
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
 
 def _bank_bits(amplitude_bytes: int) -> int:

@@ -4,11 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from samebits.codegen.cuda.sweep_stages import bits_of, slot_of, thread_order
+from samebits.codegen.cuda.sweep_stages import slot_of, thread_order
 from samebits.codegen.kernels import Positions, pack_bits
 from samebits.codegen.sweep_plans import DOTS, first_sums, split_forms
 from samebits.ir.gates import Form, Overlap
 from samebits.ir.plan import TURN, Plan
+from samebits.ir.table import bits_of
 from samebits.ir.types import I64, U32, Data
 from samebits.passes.exact.specialize import PAIR_ROWS
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from samebits.ir.gates import CODES, KINDS, Form
 from samebits.ir.recipe import rows
 from samebits.ir.recipe.rows import HADAMARD, Factor, Part, Row, Run
+from samebits.ir.table import bits_of
 
 # A kind's code, its target and the mask of its controls.
 Gate = tuple[int, int, int]
@@ -16,14 +17,6 @@ _FLIPS = (_X, CODES["y"])
 _REAL = (_X, _Z, _H, CODES["ry"])
 _CROSS = (_Z, CODES["y"], CODES["rx"])
 _MIXES = [kind.form >= Form.FLIP for kind in KINDS]
-
-
-def qubits_in(mask: int) -> list[int]:
-    found = []
-    while mask:
-        found.append((mask & -mask).bit_length() - 1)
-        mask &= mask - 1
-    return found
 
 
 @dataclass(eq=False)
@@ -87,7 +80,7 @@ def _rotations_ahead(gates: list[Gate], qubits: int) -> list[tuple[bool, bool]]:
     ahead, state = [], [(False, False)] * qubits
     for kind, target, controls in reversed(gates):
         ahead.append(state[target])
-        for qubit in qubits_in(controls | 1 << target) if controls and kind != _IDENTITY else ():
+        for qubit in bits_of(controls | 1 << target) if controls and kind != _IDENTITY else ():
             state[qubit] = state[qubit][0], False
         if _MIXES[kind]:
             state[target] = (rotates := not controls and kind not in (*_FLIPS, _MATRIX)), rotates
@@ -135,7 +128,7 @@ class Merged:
             self.common.append(factor)
             return
         if mask not in self._terms:
-            qubits = qubits_in(mask)
+            qubits = bits_of(mask)
             self._terms[mask] = Term(mask, source, [(q, len(self.mixers[q])) for q in qubits])
             for qubit in qubits:
                 self._terms_on[qubit].append(self._terms[mask])
@@ -150,7 +143,7 @@ class Merged:
             self._multiply(controls | 1 << target, (Part.AFTER, run), number, kind == _Z)
 
     def _add_mixer(self, target: int, own: list[Row], common: Factor | None = None) -> None:
-        terms, controls = self._terms_on[target], qubits_in(own[0].controls)
+        terms, controls = self._terms_on[target], bits_of(own[0].controls)
         needs = dict(self._controlled[target])
         for qubit, count in (
             *((q, len(self.mixers[q])) for q in controls),
@@ -242,7 +235,7 @@ class Merged:
             else:
                 self._add_diagonal(number)
             return
-        for qubit in qubits_in(controls):
+        for qubit in bits_of(controls):
             self._close(qubit)
         before = self._open[target]
         if number in self._parities:

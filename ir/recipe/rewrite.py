@@ -6,10 +6,10 @@ import numpy as np
 
 from samebits.ir.gates import CODES
 from samebits.ir.recipe import rows
-from samebits.ir.recipe.merging import Gate, Merged, Term, qubits_in
+from samebits.ir.recipe.merging import Gate, Merged, Term
 from samebits.ir.recipe.ordering import in_order
 from samebits.ir.recipe.rows import Factor, Rewritten, Row, Run
-from samebits.ir.table import GateTable
+from samebits.ir.table import GateTable, bits_of
 from samebits.ir.types import F64, I32, I64, U8, DType
 
 # A shear lengthens a state by at most the root of 2. This many share one gate that scales it back.
@@ -38,7 +38,7 @@ def _without_swaps(gates: list[Gate], qubits: int) -> tuple[list[Gate], list[int
             renamed[number - 2 : number + 1] = [(CODES["id"], 0, 0)] * 3
             number -= 3
         else:
-            renamed[number] = kind, places[target], sum(1 << places[q] for q in qubits_in(controls))
+            renamed[number] = kind, places[target], sum(1 << places[q] for q in bits_of(controls))
             number -= 1
     return renamed, places
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.passes import ModulePass
 
 from samebits.ir.errors import Error
-from samebits.passes.pipeline import PASSES, Pipeline, run_passes
+from samebits.passes.pipeline import Pipeline, is_ours, run_passes
 from samebits.runtime import lowering
 from samebits.runtime.checks.cases import Case
 from samebits.runtime.checks.narrowing import Search
@@ -21,10 +21,6 @@ class Blame:
     phrase: str
     done: tuple[ModulePass, ...] = ()
     remaining: tuple[ModulePass, ...] = Pipeline().exact
-
-
-def is_ours(step: ModulePass) -> bool:
-    return type(step) is type(PASSES.get(step.name))
 
 
 def _ours_after(done: tuple[ModulePass, ...]) -> tuple[ModulePass, ...]:

@@ -7,15 +7,11 @@ import numpy as np
 
 from samebits.ir.gates import CODES, KINDS, Form
 from samebits.ir.reference import circuits
-from samebits.ir.table import GateTable
+from samebits.ir.table import GateTable, bits_of
 from samebits.ir.types import I64, U8, Data, DType
 from samebits.runtime import costs
 
 _MIXES = [kind.form >= Form.FLIP for kind in KINDS]
-
-
-def bits_of(mask: int) -> list[int]:
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
 
 def cube(anchor: int, qubits: int) -> Data:

@@ -8,12 +8,12 @@ from samebits.ir.dialects.attributes import array_type, place_of
 from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.errors import MismatchError
 from samebits.ir.gates import KINDS
+from samebits.ir.table import bits_of
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime import settings
 from samebits.runtime.checks import reproducer
 from samebits.runtime.checks.blame import blame, suspect
 from samebits.runtime.checks.cases import Difference
-from samebits.runtime.checks.cones import bits_of
 from samebits.runtime.checks.narrowing import Narrowed, Search
 from samebits.runtime.checks.words import in_hex
 from samebits.runtime.device import Device

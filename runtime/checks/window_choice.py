@@ -9,10 +9,11 @@ from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.formats import FORMATS
 from samebits.ir.gates import KINDS, Form
 from samebits.ir.plan import FIRST_OVERLAP
+from samebits.ir.table import bits_of
 from samebits.ir.types import I64
 from samebits.runtime import costs
 from samebits.runtime.checks.budget import Budget
-from samebits.runtime.checks.cones import Cone, bits_of
+from samebits.runtime.checks.cones import Cone
 from samebits.runtime.checks.order import Executed
 
 _FORMS = np.array([kind.form for kind in KINDS], I64)

@@ -14,11 +14,12 @@ from samebits.ir.formats import FORMATS
 from samebits.ir.gates import Overlap
 from samebits.ir.plan import FIRST_OVERLAP
 from samebits.ir.reference import circuits
+from samebits.ir.table import bits_of
 from samebits.ir.types import F64, I64, ArrayType, Data
 from samebits.runtime import host
 from samebits.runtime.checks.budget import Budget
 from samebits.runtime.checks.cases import Found, found_in_gates, found_in_op
-from samebits.runtime.checks.cones import Cone, bits_of, confined, cube, words_of
+from samebits.runtime.checks.cones import Cone, confined, cube, words_of
 from samebits.runtime.checks.order import Executed
 from samebits.runtime.checks.window_choice import CUT_QUBITS, Choice, Window
 from samebits.runtime.checks.words import Words, first_difference, read_words

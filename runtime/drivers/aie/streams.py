@@ -7,6 +7,7 @@ import numpy as np
 from samebits.codegen.aie import layout
 from samebits.codegen.aie.layout import COUNT, HEADER, ROWS, VECTOR, Layout
 from samebits.ir.gates import Form
+from samebits.ir.table import bits_of
 from samebits.ir.types import I32, I64, Data, DType
 
 # One run of a design: from objects, at most as many as the device takes, those that come back.
@@ -46,14 +47,10 @@ def run_map(
     return _from_planes(results.reshape(-1, count * lanes)[:, :points], dtypes)
 
 
-def _bits(mask: int) -> list[int]:
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
-
-
 def _deposit(numbers: Data, mask: int) -> Data:
     """Moves the numbers' low bits to the places of the mask's."""
     moved = np.zeros_like(numbers)
-    for source, bit in enumerate(_bits(mask)):
+    for source, bit in enumerate(bits_of(mask)):
         moved |= (numbers >> source & 1) << bit
     return moved
 
@@ -113,5 +110,5 @@ def run_gates(
 def tile_around(target: int, qubits: int) -> tuple[int, int, int]:
     """The masks of a sweep of the whole state, whose tile has the bit `target`."""
     others = (1 << qubits) - 1 & ~target
-    tile = target + sum(1 << bit for bit in _bits(others)[: layout.TILE_QUBITS - 1])
+    tile = target + sum(1 << bit for bit in bits_of(others)[: layout.TILE_QUBITS - 1])
     return tile, others & ~tile, 0
