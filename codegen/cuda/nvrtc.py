@@ -6,8 +6,8 @@ from typing import Any
 
 from samebits.codegen.tools import build_error
 from samebits.ir.errors import BuildError, UnavailableError, UnsupportedError
+from samebits.ir.extras import install_hint
 
-INSTALL_HINT = 'in the samebits folder, run: pip install ".[cuda]"'
 # The source rounds explicitly, so these only keep it so if a user's pass adds plain arithmetic.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
 # Of one multiprocessor, on every card since Maxwell.
@@ -21,7 +21,7 @@ def _library() -> Any:
 
         nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError, OSError):
-        raise UnavailableError("NVRTC is not installed", hint=INSTALL_HINT) from None
+        raise UnavailableError("NVRTC is not installed", hint=install_hint("cuda")) from None
     return nvrtc
 
 

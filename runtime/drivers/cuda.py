@@ -16,6 +16,7 @@ import numpy as np
 from samebits.codegen.cuda import nvrtc
 from samebits.codegen.program import Launch, Target
 from samebits.ir.errors import DeviceError, TooLargeError, UnavailableError
+from samebits.ir.extras import install_hint
 from samebits.ir.types import I64, U8, Data
 from samebits.runtime.device import Buffer, Device, Kernel
 from samebits.runtime.machine import describe_bytes
@@ -35,12 +36,14 @@ def _api() -> Any:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        hint = f"install NVIDIA's driver (580 or later), and {nvrtc.INSTALL_HINT}"
+        hint = f"install NVIDIA's driver (580 or later), and {install_hint('cuda')}"
         raise UnavailableError("no NVIDIA driver was found", hint=hint) from None
     try:
         from cuda.bindings import driver
     except ImportError:
-        raise UnavailableError("cuda-bindings is not installed", hint=nvrtc.INSTALL_HINT) from None
+        raise UnavailableError(
+            "cuda-bindings is not installed", hint=install_hint("cuda")
+        ) from None
     (status,) = driver.cuInit(0)
     if int(status):
         hint = "check that nvidia-smi lists a card, and CUDA_VISIBLE_DEVICES"

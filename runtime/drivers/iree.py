@@ -10,6 +10,7 @@ from typing import Any
 from samebits.codegen.iree.processors import host_processors
 from samebits.codegen.program import Launch, Target
 from samebits.ir.errors import DeviceError, UnavailableError
+from samebits.ir.extras import install_hint
 from samebits.runtime import host, machine, settings
 from samebits.runtime.device import Kernel
 from samebits.runtime.host import HostDevice
@@ -29,8 +30,7 @@ class Runtime:
         try:
             import iree.runtime as api
         except ImportError:
-            hint = "pip install iree-base-runtime"
-            raise UnavailableError("IREE's runtime is missing", hint=hint) from None
+            raise UnavailableError("IREE's runtime is missing", hint=install_hint()) from None
         self.api = api
         # Pooled buffers live until Python exits, and IREE would list each one as a leak.
         api._binding.disable_leak_checker()
