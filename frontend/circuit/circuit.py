@@ -131,6 +131,26 @@ class Circuit(GateMethods, BlockMethods):
     def __repr__(self) -> str:
         return f"<Circuit of {self.num_qubits} qubits and {len(self)} gates>"
 
+    def __str__(self) -> str:
+        return str(self.draw())
+
+    def draw(
+        self, *, width: int | None = None, max_gates: int | None = 500, max_qubits: int | None = 32
+    ) -> str:
+        """
+        The circuit as text, folded at `width` letters or at the terminal's edge.
+
+        It says what the two limits leave out. None lifts a limit.
+        """
+        from samebits.frontend.circuit.drawing import draw
+
+        return draw(
+            self,
+            None if width is None else whole_number(width, "width", lowest=20),
+            None if max_gates is None else whole_number(max_gates, "max_gates", limit=1 << 63),
+            None if max_qubits is None else whole_number(max_qubits, "max_qubits", lowest=1),
+        )
+
     def constant_params(self) -> list[float]:
         require_closed(self)
         if any(isinstance(param, Array) for param in self.storage.params):
