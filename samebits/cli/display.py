@@ -1,35 +1,41 @@
-"""What `run` draws in a terminal."""
+"""What `run` draws, in a terminal or to a file."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
 
-import numpy as np
+import typer
 
+from samebits.frontend.charts.api import chart_format, plot, rendered
+from samebits.frontend.charts.survey import survey
 from samebits.frontend.circuit.state import State
-from samebits.frontend.evaluate import buffer_of
-from samebits.ir.formats import one
-from samebits.ir.types import F64
+from samebits.runtime.outputs import replacing
 
+Plot = Annotated[
+    Path | None,
+    typer.Option("--plot", help="Write a chart of the counts or the state: .svg, .png or .pdf."),
+]
 ROWS = 8
 _BAR_WIDTH = 32
 _QUIET_SECONDS = 0.5
 
 
 def likeliest(state: State) -> list[tuple[str, float]]:
-    """The basis states of highest probability. It is for show, and so uses plain arithmetic."""
-    best: list[tuple[float, int]] = []
-    first, word = 0, state.words.dtype
-    for chunk in buffer_of(state.words.node).chunks():
-        words = chunk.view(word).reshape(-1, 2)
-        with np.errstate(over="ignore"):
-            weights = np.square(words[:, 0], dtype=F64) + np.square(words[:, 1], dtype=F64)
-        above = np.flatnonzero(weights > (-best[-1][0] if len(best) == ROWS else 0))
-        for index in above[np.argsort(-weights[above], kind="stable")[:ROWS]].tolist():
-            best.append((-float(weights[index]), first + index))
-        best, first = sorted(best)[:ROWS], first + len(words)
-    return [(f"{i:0{state.num_qubits}b}", -weight / one(word) ** 2) for weight, i in best]
+    return [(peak.key, peak.probability) for peak in survey(state, ROWS).peaks]
+
+
+@contextmanager
+def plotting(path: Path | None) -> Iterator[Callable[[Any], object]]:
+    """A callback that charts a result. Enter it before the run, to find a bad path early."""
+    if path is None:
+        yield lambda result: None
+        return
+    format = chart_format(path)
+    with replacing(path) as file:
+        yield lambda result: file.write(rendered(plot(result), format))
 
 
 def bar_chart(rows: list[tuple[str, float, str]]) -> Iterator[str]:
