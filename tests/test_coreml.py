@@ -315,7 +315,7 @@ assert "mb.matmul" in sb.lower(sb.Circuit(1).h(0), "coreml").source
 sb.simulate(sb.Circuit(1).h(0), device="coreml:emulated").digest()
 """
     assert re.search(
-        r"coremltools is not installed\nhint: .*samebits\[coreml\]", python("-c", code).stderr
+        r"coremltools is not installed\nhint: .*pip install .*\[coreml\]", python("-c", code).stderr
     )
 
 

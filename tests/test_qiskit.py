@@ -9,6 +9,7 @@ import pytest
 from blake3 import blake3
 
 import samebits as sb
+from samebits.ir.extras import install_hint
 from tests.counts import aer_counts, assert_alike
 from tests.helpers import unitary
 
@@ -149,7 +150,7 @@ def test_refusals(mistake, message):
 def test_a_missing_extra_gives_the_install_hint():
     code = "import sys; sys.modules['qiskit'] = None; import samebits.qiskit"
     assert (
-        "samebits[qiskit]"
+        install_hint("qiskit")
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
 

@@ -23,10 +23,10 @@ import numpy as np
 from samebits.codegen import encoding
 from samebits.codegen.coreml.script import model_name
 from samebits.ir.errors import BuildError, Error, UnavailableError
+from samebits.ir.extras import install_hint
 from samebits.ir.types import Data, Shape
 
 _HEADER = b"samebits coreml package 1\n"
-_INSTALL = "install it with `pip install 'samebits[coreml]'`, on Python 3.11 to 3.13"
 # Its builder keeps the program under construction in globals. A fork waits for that to be done.
 _lock = threading.RLock()
 os.register_at_fork(
@@ -77,7 +77,8 @@ def version() -> str:
     """Of coremltools, without importing it."""
     spec = find_spec("coremltools")
     if spec is None or spec.origin is None:
-        raise UnavailableError("coremltools is not installed", hint=_INSTALL)
+        hint = f"with Python 3.11 to 3.13, {install_hint('coreml')}"
+        raise UnavailableError("coremltools is not installed", hint=hint)
     text = Path(spec.origin).with_name("version.py").read_text()
     return str(re.findall(r"__version__ = \"([^\"]+)\"", text)[0])
 

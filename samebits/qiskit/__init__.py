@@ -2,9 +2,9 @@
 
 # ruff: noqa: E402, F401
 # mypy: implicit-reexport
-from samebits.frontend.circuit.qiskit_extra import require_qiskit as _require_qiskit
+from samebits.ir.extras import require as _require
 
-_require_qiskit()
+_require("qiskit", "qiskit", "Qiskit")
 
 from samebits.qiskit.estimator import Estimator
 from samebits.qiskit.sampler import Sampler
