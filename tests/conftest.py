@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import samebits as sb
+from tests.skips import HARDWARE, pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 # One cache for all workers and all runs, so that each kernel is compiled once.
 os.environ["SAMEBITS_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "samebits")
@@ -23,7 +24,7 @@ COMPILED = ["cpu", "cuda:emulated", "cuda"]
 def present(name):
     (info,) = (info for info in sb.devices() if info.name == name)
     if info.status != "found":
-        pytest.skip(f"{name}: {info.detail}")
+        pytest.skip(f"{HARDWARE * (name == 'cuda')}{name}: {info.detail}")
     return name
 
 

@@ -63,7 +63,7 @@ def design():
     return as_unit(sb.lower(sb.Circuit(1).h(0), "aie:npu1").files)
 
 
-@pytest.mark.skipif(sysfs.npu_folders() != [], reason="this machine has an NPU")
+@pytest.mark.skipif(sysfs.npu_folders() != [], reason="needs hardware: a machine with no NPU")
 def test_the_command_says_what_is_missing():
     done = samebits("run", GROVER, "--device", "aie")
     assert done.returncode == 3

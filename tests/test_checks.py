@@ -291,7 +291,7 @@ def test_a_fused_row_is_sampled(device, sampled):
 
 def test_a_few_words_of_a_large_array_on_a_card_do_not_bring_it_all(device, sampled):
     if not is_card(device):
-        pytest.skip(f"{device} has no memory of its own")
+        pytest.skip(f"needs hardware: {device} has no memory of its own")
     x = sb.asarray(np.zeros(1 << 26, np.float32), device=device)
     coverage = sb.compile(lambda x, i: x[i])(x, np.arange(5)).evidence.coverage
     assert coverage["method"] == "sampled" and coverage["words"] >= 5

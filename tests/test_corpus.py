@@ -48,7 +48,7 @@ def test_a_static_file_runs(name):
     try:
         state = sb.simulate(sb.Circuit.load(CORPUS / name))
     except sb.TooLargeError as error:
-        pytest.skip(error.message)
+        pytest.skip(f"needs hardware: {error.message}")
     assert float(state.expectation("I")) == pytest.approx(1, abs=1e-3)
 
 
@@ -137,7 +137,7 @@ def test_every_other_file_runs_with_the_right_counts(row):
     try:
         counts = sb.sample(circuit, shots, device="auto" if is_large(row) else "interpreter")
     except sb.TooLargeError as error:
-        pytest.skip(error.message)
+        pytest.skip(f"needs hardware: {error.message}")
     # Qiskit's reader has no way to give inputs.
     has_peer = row["qiskit_2.6.3"] != "no" and name not in INPUTS
     assert has_peer or name in CHANCES

@@ -108,7 +108,7 @@ def test_the_whole_corpus_compiles_for_metal_but_for_float64():
 def test_metals_kernels_and_driver_with_lavapipe_in_metals_place(monkeypatch):
     """This runs what IREE would turn into Metal's source. It says nothing of that last step."""
     if "llvmpipe" not in listed("vulkan")["vulkan"].detail:
-        pytest.skip("vulkan is not lavapipe")
+        pytest.skip("needs hardware: no GPU, so that vulkan is lavapipe")
     lavapipe, open_real = adapters.find_adapter(0), device._open
     monkeypatch.setattr(adapters, "metal_adapter", lambda: lavapipe)
     monkeypatch.setattr(device, "_open", lambda api, _, one: open_real(api, "vulkan", one))

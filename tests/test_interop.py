@@ -235,6 +235,8 @@ def test_dlpack_shares_nothing(any_device):
         np.asarray(y)[0] = 1
 
 
+# PyTorch is gigabytes, so only the extra `bench` has it.
+@pytest.mark.slow
 def test_dlpack_with_pytorch():
     torch = pytest.importorskip("torch")
     for dtype in types.ALL:

@@ -24,7 +24,7 @@ def vulkan():
 @pytest.fixture
 def lavapipe(vulkan):
     if "llvmpipe" not in vulkan.description:
-        pytest.skip("vulkan is not lavapipe")
+        pytest.skip("needs hardware: no GPU, so that vulkan is lavapipe")
     return vulkan
 
 
