@@ -5,6 +5,7 @@
 from math import e, inf, nan, pi
 
 from samebits.frontend.array import Array, asarray
+from samebits.frontend.charts.api import plot
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import lower, sample, simulate
 from samebits.frontend.circuit.state import State
