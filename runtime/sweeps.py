@@ -8,6 +8,7 @@ a time, on the kernel that checks.
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +28,9 @@ _LEAST_SCALE = 2.0**-40
 _GENERAL_KINDS = [CODES[name] for name in ("u", "matrix", *RECIPE_KINDS)]
 # Runs the sweep of that number, whole or in windows, with the function that makes a launch.
 SweepRunner = Callable[[int, Callable[[Launch], None]], None]
+# Makes a sweep's launch in pieces, with that function, so that other work can go in between.
+Cutter = Callable[[Sweeps, int, Callable[[Launch], None], Launch], None]
+CUTTER: ContextVar[Cutter | None] = ContextVar("cutter", default=None)
 
 
 def _words_fit(matrices: Data, word: DType) -> Data:
@@ -83,6 +87,8 @@ def run_sweeps(
 
     def run(sweep: int) -> None:
         best = partial(takeover.launch, sweep) if takeover else launch
+        if cutter := CUTTER.get():
+            best = partial(cutter, step, sweep, best)
         if runner:
             runner(sweep, best)
         else:
