@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 import samebits as sb
+from samebits.ir.extras import install_hint
 
 MODEL = "distilbert/distilgpt2"
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
@@ -221,7 +222,7 @@ def main(argv=None):
         new = generate(config, weights, prompt, options.tokens, options.seed, options.temperature)
         print(tokenizer.decode([*prompt, *new]))
     except ImportError as error:
-        sys.exit(f'{error}\nhint: in the samebits folder, run: pip install ".[models]"')
+        sys.exit(f"{error}\nhint: {install_hint('models')}")
     except (sb.Error, OSError, ValueError) as error:
         sys.exit(str(error))
 

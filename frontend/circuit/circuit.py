@@ -102,9 +102,9 @@ class Circuit(GateMethods, BlockMethods):
         `inputs` maps its parameters and input variables, or their names, to values. It may also be
         a row in the order of `circuit.parameters`. A parameter's value may be traced.
         """
-        from samebits.frontend.circuit.qiskit_extra import require_qiskit
+        from samebits.ir.extras import require
 
-        require_qiskit()
+        require("qiskit", "qiskit", "Qiskit")
         from samebits.frontend.circuit.qiskit_circuits import convert
 
         return convert(circuit, inputs)
