@@ -42,6 +42,7 @@ def run(
     seed: Annotated[int, typer.Option(min=0, max=2**64 - 1, help="The shots' seed.")] = 0,
     check: Annotated[str, typer.Option(help="probe, spot or full.")] = SPOT,
     save: Annotated[Path | None, typer.Option(help="Write the state's words as .npy.")] = None,
+    plot: display.Plot = None,
     receipt: receipts.Written = None,
     key: receipts.Key = None,
     inputs: files.Inputs = None,
@@ -57,6 +58,7 @@ def run(
     with (
         receipts.issuing(receipt, key, file, save) as issue,
         files.replacing(save) if save else nullcontext() as saved,
+        display.plotting(plot) as chart,
     ):
         with display.progress_bar("shots" if is_dynamic else "gates") as advance:
             report, state = reports.run(
@@ -72,6 +74,7 @@ def run(
             )
         if saved and state is not None:
             files.write_array(saved, state.words)
+        chart(report.get("counts", state))
         issue(circuit, report, state, optimize=optimize, max_trips=max_trips)
     if as_json:
         print(json.dumps(report))
