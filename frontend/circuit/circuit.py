@@ -25,6 +25,7 @@ from samebits.frontend.classical.handle import Classical, at_caller
 from samebits.frontend.classical.types import BIT, FLOAT
 from samebits.frontend.graph import caller
 from samebits.ir.errors import BoundsError, TraceError
+from samebits.ir.internals import internal
 from samebits.ir.types import C128, COMPLEX, F64
 
 
@@ -65,6 +66,7 @@ def as_angle(value: Angle) -> Any:
         return math.inf
 
 
+@internal("storage", "constant_params")
 class Circuit(GateMethods, BlockMethods):
     """
     Qubit 0 is the lowest bit of an amplitude's index.
