@@ -25,6 +25,7 @@ from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import UnavailableError
+from samebits.ir.extras import install_hint
 from samebits.ir.formats import format_name
 from samebits.passes.exact.float_products import FloatProducts
 from samebits.passes.hints import Hints
@@ -91,7 +92,7 @@ def compiler() -> tuple[Path, str]:
     for folder in (spec.submodule_search_locations or ()) if spec else ():
         for path in Path(folder, "_mlir_libs").glob("iree-compile*"):
             return path, Path(folder, "version.py").read_text()
-    raise UnavailableError("IREE's compiler is missing", hint="pip install iree-base-compiler")
+    raise UnavailableError("IREE's compiler is missing", hint=install_hint())
 
 
 def flags(target: Target) -> list[str]:
