@@ -9,8 +9,9 @@ import ctypes
 import functools
 import math
 import sys
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -40,28 +41,6 @@ def _library() -> tuple[Any, Any]:
     return library, ctypes.c_void_p(-1)
 
 
-def saved() -> Any:
-    """This thread's mode for `restore`, or None if it is the default."""
-    if is_default():
-        return None
-    _library()[0].fegetenv(environment := _Environment())
-    return environment
-
-
-def reset() -> None:
-    if not is_default():
-        library, default = _library()
-        library.fesetenv(default)
-        if not is_default():
-            hint = "round to nearest and keep subnormals while samebits runs"
-            raise UnsupportedError("the floating-point mode cannot be reset here", hint=hint)
-
-
-def restore(environment: Any) -> None:
-    if environment is not None:
-        _library()[0].fesetenv(environment)
-
-
 def default_rounding(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Runs the function with rounding to nearest and subnormals, then restores the mode."""
 
@@ -69,17 +48,35 @@ def default_rounding(function: Callable[Arguments, Result]) -> Callable[Argument
     def shielded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if is_default():
             return function(*args, **kwargs)
-        environment = saved()
+        library, default = _library()
+        library.fegetenv(callers := _Environment())
         try:
-            reset()
+            library.fesetenv(default)
+            if not is_default():
+                hint = "round to nearest and keep subnormals while samebits runs"
+                raise UnsupportedError("the floating-point mode cannot be reset here", hint=hint)
             return function(*args, **kwargs)
         finally:
-            restore(environment)
+            library.fesetenv(callers)
 
     return shielded
 
 
 def default_float_mode(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """`default_rounding`, and no `np.seterr` either. Not for code that calls a user's function."""
-    quiet = np.errstate(all="ignore")(function)
-    return default_rounding(quiet)
+    return default_rounding(np.errstate(all="ignore")(function))
+
+
+class _Loading:
+    """Our modules load on demand, and parse and compute their constants as they do."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        if is_default() or not name.startswith("samebits."):
+            return None
+        spec: Any = PathFinder.find_spec(name, path)
+        if spec and spec.loader:
+            spec.loader.exec_module = default_float_mode(spec.loader.exec_module)
+        return cast(ModuleSpec | None, spec)
+
+
+sys.meta_path.insert(0, _Loading())

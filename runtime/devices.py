@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from samebits.ir.errors import DeviceError, Error, MismatchError, TraceError, UnavailableError
+from samebits.ir.float_mode import default_float_mode
 from samebits.runtime import host, plugins, settings
 from samebits.runtime.device import Device
 from samebits.runtime.drivers.families import BUILT_IN
@@ -139,8 +140,12 @@ def _probed(device: Device) -> Device:
 
 def open_device(name: str) -> Device:
     """A device that has passed its probe. `name` is a result of `device_name`, other than auto."""
-    if name in _opened:
-        return _opened[name]
+    return _opened.get(name) or _open(name)
+
+
+@default_float_mode
+def _open(name: str) -> Device:
+    """A driver's threads inherit the floating-point mode of the one that starts them."""
     with _opening.setdefault(name, Lock())():
         if name in _refusals:
             raise copy.copy(_refusals[name])

@@ -9,6 +9,8 @@ import numpy as np
 from samebits.codegen.control_steps import Clear, Control, walk
 from samebits.codegen.program import Launch, Program, Step
 from samebits.codegen.sweep_steps import Sweeps
+from samebits.ir import interrupts
+from samebits.ir.float_mode import default_rounding, is_default
 from samebits.ir.types import U8
 from samebits.runtime.device import ALWAYS_FITS, Buffer, Device, Kernel
 from samebits.runtime.regions import Steering
@@ -88,6 +90,7 @@ class Executor:
         self, outermost: Control, buffers: list[Buffer], inspector: Inspector | None
     ) -> None:
         def run_step(step: Step, steering: Steering) -> None:
+            interrupts.check()
             runner = inspector.before(step, buffers) if inspector else None
             if isinstance(step, Launch):
                 self.kernels[step.entry](step, buffers)
@@ -108,6 +111,9 @@ class Executor:
         inspector: Inspector | None = None,
     ) -> list[Buffer]:
         """The donated arguments are intact until `overwriting` is called."""
+        # IREE leaves our kernels' mode behind in a thread that was flushing subnormals already.
+        if not is_default():
+            return default_rounding(self.run)(arguments, overwriting, inspector)
         if self._may_record:
             # Recording would not pay for a program that runs once.
             if self._has_run and inspector is None:

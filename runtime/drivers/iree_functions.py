@@ -8,6 +8,7 @@ import numpy as np
 
 from samebits.ir import types
 from samebits.ir.errors import DeviceError, UnsupportedError
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.types import Data, DType
 from samebits.runtime import host
 from samebits.runtime.drivers.iree import shared_runtime
@@ -84,6 +85,7 @@ class Functions:
         memory = view.map().asarray([view.byte_length], types.U8)
         return np.array(memory).view(slot.dtype).reshape(view.shape)
 
+    @default_float_mode
     def call(self, name: str, arguments: Sequence[Data]) -> list[Data]:
         """The arguments must fit the signature. They are copied, as a module may write to them."""
         runtime, (inputs, outputs) = self._runtime, self.signature(name)
