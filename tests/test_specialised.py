@@ -89,6 +89,21 @@ def test_every_form_of_step(card, format, optimize, launched):
     assert len(launched) > 1 and launched == list(range(len(launched)))
 
 
+def test_runs_of_phases_become_loops(card, launched, monkeypatch):
+    """The long run needs two loops. Controls lie in threads, outside the tile, or nowhere."""
+    sources, build = [], background.build
+    monkeypatch.setattr(
+        background, "build", lambda write, *rest: sources.append(write()) or build(write, *rest)
+    )
+    circuit = sb.Circuit(15).h(3).h(4).h(5).h(6)
+    for number in range(39):
+        circuit.cp(0.1 + number, (0, 1, 2, 7, 8, 9, 10, 11, 12, 13, 14)[number % 11], 6)
+    circuit.p(0.2, 6).mcp(0.3, [0, 14], 6)
+    with takeover.at_once():
+        assert_exact(circuit, "q30", card, initial=random_state(15, "q30"))
+    assert launched and "".join(sources).count("ROLLED for") == 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("optimize", [0, 1])
 def test_random_circuits(card, format, optimize, launched):

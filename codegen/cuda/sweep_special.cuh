@@ -30,6 +30,7 @@ $routines
 #define BIT(x, bit) ((x) >> (bit) & 1)
 // Always true. Without a branch between gates, ptxas fetches many gates' constants early, and spills.
 #define FENCE(number) ((i32)(size >> 32) != -(number))
+#define ROLLED _Pragma("unroll 1")
 #define SLOT(offset) (*(Amplitude*)(shared_memory + (offset)))
 #define SCALE(j, row, k) a[j] = row(a[j], a[j], k)
 #define PAIR(i, j, x, y, top, k, bottom, l) { const Amplitude p = a[x], q = a[y]; a[i] = top(p, q, k); a[j] = bottom(q, p, l); }

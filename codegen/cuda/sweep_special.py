@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby, islice
 from pathlib import Path
 from string import Template
 from typing import ClassVar, NamedTuple
@@ -31,6 +32,8 @@ _MOST_STEPS = 512
 _REGISTER_FILE = 1 << 16
 _PREPARING_THREADS = 128
 _WARP_BITS = 5
+# Of phases on the same registers. Each has a bit in one word, which says whether it applies.
+_SHORTEST_LOOP, _LONGEST_LOOP = 4, 32
 
 # The rows of each form: for the amplitudes whose target is 0 and 1, or for the latter alone.
 _ROWS: dict[int, tuple[str, ...]] = {
@@ -77,6 +80,11 @@ def _outside(mask: int, stage: Stage) -> list[tuple[str, str]]:
     """A mask's parts in the thread's number and in the tile's first index, where it has any."""
     parts = {"t": _packed(mask, stage.threads), "base": mask >> TILE_POSITION_BITS}
     return [(name, f"{part:#x}") for name, part in parts.items() if part]
+
+
+def _tests(step: Step, stage: Stage) -> list[str]:
+    """All must hold for the step to change any of a thread's amplitudes."""
+    return [f"({name} & {mask}) == {mask}" for name, mask in _outside(step.conditions, stage)]
 
 
 class _Writer:
@@ -139,7 +147,7 @@ class _Writer:
         yield from (*lines(0), "}")
 
     def _step(self, step: Step, stage: Stage) -> Iterator[str]:
-        tests = [f"({name} & {mask}) == {mask}" for name, mask in _outside(step.conditions, stage)]
+        tests = _tests(step, stage)
         if not tests and step.form not in (Form.NEGATE, Form.FLIP, TURN):
             self._fences += 1
             tests = [f"FENCE({self._fences})"]
@@ -152,6 +160,30 @@ class _Writer:
             write = self._turn if step.form == TURN else self._pairs
             yield from write(step, [(j, j | bit) for j in chosen])
         yield "}"
+
+    def _phases(self, steps: Sequence[Step], stage: Stage, wanted: int) -> Iterator[str]:
+        """A loop: written out, a Fourier transform's phases overflow the instruction cache."""
+        first, *_ = [self._constants("diagonal", step.gate, False) for step in steps]
+        tests = (" && ".join(_tests(step, stage)) or "1" for step in steps)
+        due = " | ".join(f"(u32)({test}) << {number}" for number, test in enumerate(tests))
+        yield f"{{ const u32 due = {due};"
+        yield f"ROLLED for (u32 n = 0; n < {len(steps)}; n++) if (BIT(due, n)) {{"
+        words = f"{first} + n * {self._owner.rows['diagonal'].length}"
+        for j in range(1 << len(stage.registers)):
+            if j & wanted == wanted:
+                yield f"SCALE({j}, diagonal::run, {words});"
+        yield "} }"
+
+    def _steps(self, stage: Stage) -> Iterator[str]:
+        def phased(step: Step) -> int | None:
+            return _packed(step.conditions, stage.registers) if step.form == Form.PHASE else None
+
+        for wanted, alike in groupby(stage.steps, phased):
+            while steps := list(islice(alike, _LONGEST_LOOP)):
+                if wanted is not None and len(steps) >= _SHORTEST_LOOP:
+                    yield from self._phases(steps, stage, wanted)
+                else:
+                    yield from (line for step in steps for line in self._step(step, stage))
 
     def _addresses(self, stage: Stage) -> tuple[str, list[str]]:
         own = (f"(BIT(t, {place}) ? k[{bit}] : 0)" for place, bit in enumerate(stage.threads))
@@ -186,8 +218,7 @@ class _Writer:
             if number:
                 yield from ("__syncthreads();", first)
                 yield from (f"a[{j}] = {slot};" for j, slot in enumerate(slots))
-            for step in stage.steps:
-                yield from self._step(step, stage)
+            yield from self._steps(stage)
             if number + 1 < len(stages):
                 # No barrier is needed here: each thread writes the slots that it has read.
                 yield from ("t = thread();", first)
