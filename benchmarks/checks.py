@@ -72,14 +72,18 @@ def measure(name: str, work: Work, repeats: int) -> bool:
     others = records()
     assert len({sb.digest(work(level)().reshape(-1)[::1001]) for level in ("probe", "spot")}) == 1
     first: dict[str, list[float]] = {"probe": [], "spot": []}
-    later: dict[str, list[float]] = {"probe": [], "spot": []}
+    runs = {}
     for _ in range(repeats):
         for level in first:
             for record in records() - others:
                 record.unlink()
-            run = work(level)
-            seconds, evidence = timed(run)
+            runs[level] = work(level)
+            seconds, evidence = timed(runs[level])
             first[level].append(seconds)
+    # These come last, as a circuit that comes again starts compilers in the background.
+    later: dict[str, list[float]] = {"probe": [], "spot": []}
+    for _ in range(repeats):
+        for level, run in runs.items():
             later[level].append(timed(run)[0])
     plain, checked = (min(times) for times in first.values())
     coverage = {key: value for key, value in evidence.coverage.items() if key != "probe"}
