@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,69 +12,18 @@ import numpy as np
 
 from samebits.frontend.evaluate import buffer_of, evaluate, is_evaluated, read
 from samebits.frontend.graph import Node, caller
-from samebits.frontend.numpy.arguments import ORDERS, as_device, one_of
+from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, one_of
+from samebits.frontend.numpy.methods import Binary, arithmetic, binary, like_numpy, unary
 from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError, UnavailableError
-from samebits.ir.types import ALL, COMPLEX, INTEGERS, Data, DType, Shape
+from samebits.ir.types import COMPLEX, INTEGERS, Data, DType, Shape
 from samebits.runtime.devices import device_name
 from samebits.runtime.evidence import Evidence
 
 if TYPE_CHECKING:
     from samebits.frontend.numpy.aliases import Alias
 
-_Unary = Callable[["Array"], "Array"]
-_Binary = Callable[["Array", Any], "Array"]
-_OPERANDS = (int, float, complex, list, tuple, range)
-_DTYPE_OF_CLASS = {dtype.type: dtype for dtype in ALL}
 NUMPY_HINT = "a NumPy array cannot hold or be indexed by traced values: use sb.asarray or sb.zeros"
-
-
-def _unary(name: str) -> _Unary:
-    def method(self: Array) -> Array:
-        function: _Unary = dispatch.functions()[name]
-        return ufuncs.operate(name, function, self) if self._node.weak else function(self)
-
-    return method
-
-
-def _binary(name: str, swapped: bool = False) -> _Binary:
-    def method(self: Array, other: Any) -> Any:
-        if not (
-            type(other) is Array or isinstance(other, _OPERANDS) or hasattr(other, "__array__")
-        ):
-            return NotImplemented
-        function = dispatch.functions()[name]
-        if self._node.weak:
-            return ufuncs.operate(name, function, *((other, self) if swapped else (self, other)))
-        return function(other, self) if swapped else function(self, other)
-
-    return method
-
-
-def _arithmetic(name: str) -> tuple[_Binary, _Binary, _Binary]:
-    """An operator, its reflection, and its form in place."""
-    forward = _binary(name)
-
-    def in_place(self: Array, other: Any) -> Array:
-        result = forward(self, other)
-        # Rank 0 stands for Python's numbers and NumPy's scalars, which `+=` does not change.
-        if result is NotImplemented or (not self.shape and self.alias is None):
-            return result
-        return assignment.store(self, result)
-
-    return forward, _binary(name, swapped=True), in_place
-
-
-def _method(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return dispatch.call(numpy_function, args, kwargs)
-
-    return method
-
-
-def _methods(*numpy_functions: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """The methods that take the same arguments as these functions."""
-    return map(_method, numpy_functions)
 
 
 class Array:
@@ -175,9 +124,8 @@ class Array:
     def item(self, *index: Any) -> Any:
         if index:
             is_flat = len(index) == 1 and not isinstance(index[0], tuple)
-            return (self.ravel() if is_flat else self)[
-                index[0] if len(index) == 1 else index
-            ].item()
+            key = index[0] if len(index) == 1 else index
+            return (self.ravel() if is_flat else self)[key].item()
         if self.size != 1:
             raise TraceError(
                 f"a {self._node.type} is not a single value",
@@ -312,36 +260,36 @@ class Array:
     def mT(self) -> Array:
         return manipulation.matrix_transpose(self)
 
-    real, imag = map(property, _methods(np.real, np.imag))
-    all, any, argmax, argmin = _methods(np.all, np.any, np.argmax, np.argmin)
-    max, min, mean, prod, sum = _methods(np.max, np.min, np.mean, np.prod, np.sum)
-    std, var, cumsum, cumprod = _methods(np.std, np.var, np.cumsum, np.cumprod)
-    argsort, nonzero, searchsorted = _methods(np.argsort, np.nonzero, np.searchsorted)
-    diagonal, squeeze, swapaxes = _methods(np.diagonal, np.squeeze, np.swapaxes)
-    dot, trace, round, repeat, take = _methods(np.dot, np.trace, np.round, np.repeat, np.take)
-    conj = conjugate = _unary("conj")
+    real, imag = map(property, like_numpy(np.real, np.imag))
+    all, any, argmax, argmin = like_numpy(np.all, np.any, np.argmax, np.argmin)
+    max, min, mean, prod, sum = like_numpy(np.max, np.min, np.mean, np.prod, np.sum)
+    std, var, cumsum, cumprod = like_numpy(np.std, np.var, np.cumsum, np.cumprod)
+    argsort, nonzero, searchsorted = like_numpy(np.argsort, np.nonzero, np.searchsorted)
+    diagonal, squeeze, swapaxes = like_numpy(np.diagonal, np.squeeze, np.swapaxes)
+    dot, trace, round, repeat, take = like_numpy(np.dot, np.trace, np.round, np.repeat, np.take)
+    conj = conjugate = unary("conj")
 
     # Operators.
 
-    __add__, __radd__, __iadd__ = _arithmetic("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
-    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
-    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
-    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
-    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
-    __lt__, __le__ = _binary("less"), _binary("less_equal")
-    __gt__, __ge__ = _binary("less", swapped=True), _binary("less_equal", swapped=True)
-    __eq__: _Binary = _binary("equal")  # type: ignore[assignment]
-    __ne__: _Binary = _binary("not_equal")  # type: ignore[assignment]
-    __neg__, __pos__ = _unary("negative"), _unary("positive")
-    __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
+    __add__, __radd__, __iadd__ = arithmetic("add")
+    __sub__, __rsub__, __isub__ = arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = arithmetic("matmul")
+    __and__, __rand__, __iand__ = arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = arithmetic("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = arithmetic("bitwise_right_shift")
+    __lt__, __le__ = binary("less"), binary("less_equal")
+    __gt__, __ge__ = binary("less", swapped=True), binary("less_equal", swapped=True)
+    __eq__: Binary = binary("equal")  # type: ignore[assignment]
+    __ne__: Binary = binary("not_equal")  # type: ignore[assignment]
+    __neg__, __pos__ = unary("negative"), unary("positive")
+    __abs__, __invert__ = unary("abs"), unary("bitwise_invert")
 
     def __divmod__(self, other: Any) -> tuple[Array, Array]:
         return self // other, self % other
@@ -381,20 +329,6 @@ class Array:
     def __dlpack_device__(self) -> tuple[int, int]:
         """The host, where every exported copy lies."""
         return dlpack.HOST
-
-
-def as_dtype(dtype: Any) -> DType:
-    if isinstance(dtype, np.dtype) and dtype in ALL:
-        return dtype
-    if type(dtype) is type and dtype in _DTYPE_OF_CLASS:
-        return _DTYPE_OF_CLASS[dtype]
-    try:
-        found: DType = np.dtype(dtype).newbyteorder("=")
-    except (TypeError, ValueError):
-        raise TraceError(f"{dtype!r} is not a dtype", where=caller()) from None
-    if found not in ALL:
-        raise TraceError(f"arrays of {found} are not supported", where=caller())
-    return found
 
 
 def asarray(
@@ -446,7 +380,7 @@ from samebits.frontend.numpy import (  # noqa: E402
     inspection,
     manipulation,
     promotion,
-    ufuncs,
+    ufuncs,  # noqa: F401 (the operators use it)
     views,
 )
 from samebits.frontend.tracing import ENTERED  # noqa: E402

@@ -13,9 +13,11 @@ from typing import Any, TypeAlias
 
 from blake3 import blake3
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
+from samebits.frontend.builder import GraphBuilder
 from samebits.frontend.evaluate import read
 from samebits.frontend.graph import Node, Params, Trace, caller, count_uses, in_order, record
+from samebits.frontend.numpy.arguments import as_dtype
 from samebits.frontend.numpy.maps import broadcast_together
 from samebits.frontend.numpy.promotion import Kind, cast, common_dtype, kind_of, operand
 from samebits.frontend.numpy.ufuncs import unsupported
@@ -23,7 +25,7 @@ from samebits.frontend.tracing import inside_body
 from samebits.ir import functions, ops
 from samebits.ir.errors import TraceError
 from samebits.ir.types import ArrayType, DType, spell
-from samebits.ir.value import Builder, Value
+from samebits.ir.value import Value
 
 __all__ = ["composite"]
 
@@ -34,24 +36,14 @@ _ENCODING = "samebits composite 1"
 _ELEMENTWISE = "a composite maps scalars to a scalar; use samebits.compile for anything else"
 
 
-class _Recorder(Builder):
-    """Runs a body that is written over `Value`, as the built-in composites are."""
-
-    expands = False
-
-    def record(self, op: ops.OpDef, operands: Sequence[Value], params: dict[str, Any]) -> Value:
-        node = record(op, *(value.handle for value in operands), **params)
-        return Value(self, node, node.type)
-
-
 def _run(body: Callable[..., Any], nodes: Sequence[Node]) -> Any:
     try:
         return body(*map(Array, nodes))
     except (StopIteration, AttributeError) as first:
         # That is how the helpers and the methods of `Value` fail on an Array.
-        recorder = _Recorder()
+        builder = GraphBuilder()
         try:
-            result = body(*(Value(recorder, node, node.type) for node in nodes))
+            result = body(*(builder.wrap(Array(node)) for node in nodes))
         except (TypeError, AttributeError):
             if isinstance(first, StopIteration):
                 raise

@@ -27,9 +27,9 @@ from samebits.frontend.graph import (
     layout_of,
     list_graph,
 )
-from samebits.frontend.strides import Layout
 from samebits.ir import ops
 from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TooLargeError, TraceError
+from samebits.ir.layouts import Layout
 from samebits.ir.reference import arrays
 from samebits.ir.types import COMPLEX, ArrayType, Data, canonical
 from samebits.runtime import host

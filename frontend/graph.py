@@ -14,9 +14,9 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from samebits.frontend.strides import Layout, compose
 from samebits.ir.control import RESULT, SEVERAL, RegionDef
 from samebits.ir.errors import Error, Place, TraceError
+from samebits.ir.layouts import Layout, compose
 from samebits.ir.ops import CONSTANT, MAP, VIEW, OpDef
 from samebits.ir.types import ArrayType, DType
 from samebits.runtime.device import Buffer
@@ -159,6 +159,13 @@ def escaped(trace: Trace) -> TraceError:
         where=caller(),
         hint="return the value from the traced function or pass it in, and do not store it",
     )
+
+
+def require_in_scope(results: Iterable[Node], trace: Trace) -> None:
+    """A nested trace may return its own values, and those of the traces that are still open."""
+    for node in results:
+        if node.trace is not None and node.trace is not trace and not node.trace.is_open:
+            raise escaped(node.trace)
 
 
 def joint_device(first: str | None, second: str) -> str:

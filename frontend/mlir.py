@@ -14,10 +14,10 @@ from samebits.frontend.evaluate import leaf, read
 from samebits.frontend.graph import caller
 from samebits.ir.errors import BuildError, Place, TraceError, UnavailableError, UnsupportedError
 from samebits.ir.types import Data, unsigned_like
+from samebits.runtime.evidence import PROBE, Evidence
 
 if TYPE_CHECKING:
     from samebits.runtime.drivers.iree_functions import Functions, Slot
-from samebits.runtime.evidence import PROBE, Evidence
 
 __all__ = ["compile_mlir"]
 

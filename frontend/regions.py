@@ -9,9 +9,9 @@ from samebits.frontend.graph import (
     Listing,
     Node,
     Trace,
-    escaped,
     record_results,
     record_typed,
+    require_in_scope,
 )
 from samebits.frontend.tracing import inside_body, list_trace
 from samebits.ir.control import RESULT, RegionDef
@@ -37,9 +37,7 @@ def trace_body(
             results = list(function(list(placeholders)))
     finally:
         trace.is_open = False
-    for node in results:
-        if node.trace is not None and node.trace is not trace and not node.trace.is_open:
-            raise escaped(node.trace)
+    require_in_scope(results, trace)
     listing, captured = list_trace(results, placeholders, trace)
     return Body(listing, next((node.device for node in results if node.device), None)), captured
 

@@ -12,8 +12,10 @@ import numpy as np
 
 from samebits.ir import circuit_types, functions
 from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TraceError, UnsupportedError
+from samebits.ir.layouts import Layout
 from samebits.ir.primitives import PRIMITIVES
 from samebits.ir.reference import arrays, circuits
+from samebits.ir.rules import require
 from samebits.ir.types import (
     BOOL,
     FLOATS,
@@ -50,11 +52,6 @@ class OpDef:
         return self.name
 
 
-def _require(holds: bool, rule: str) -> None:
-    if not holds:
-        raise TraceError(rule)
-
-
 def _constant(*, value: str, dtype: DType) -> ArrayType:
     read_scalar(value, dtype)
     return ArrayType((), dtype)
@@ -62,12 +59,12 @@ def _constant(*, value: str, dtype: DType) -> ArrayType:
 
 def _table(*, data: bytes, shape: Shape, dtype: DType) -> ArrayType:
     result = ArrayType(shape, dtype)
-    _require(len(data) == result.nbytes, f"{len(data)} bytes do not make a {result}")
+    require(len(data) == result.nbytes, f"{len(data)} bytes do not make a {result}")
     return result
 
 
 def _iota(*, shape: Shape, dtype: DType) -> ArrayType:
-    _require(dtype in (I32, I64), f"iota counts in int32 or int64, not {dtype}")
+    require(dtype in (I32, I64), f"iota counts in int32 or int64, not {dtype}")
     return ArrayType(shape, dtype)
 
 
@@ -87,12 +84,10 @@ def _run_map(*args: Data, fn: str, dtype: DType) -> Data:
 
 
 def _require_inside(x: ArrayType, shape: Shape, strides: Shape, offset: int) -> None:
-    _require(len(shape) == len(strides), f"shape {shape} and strides {strides} differ in rank")
-    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides)]
-    lowest = offset + sum(reach for reach in reaches if reach < 0)
-    highest = offset + sum(reach for reach in reaches if reach > 0)
-    if 0 not in shape and not (0 <= lowest and highest < x.size):
-        raise TraceError(f"elements {lowest} to {highest} are not all inside a {x}")
+    require(len(shape) == len(strides), f"shape {shape} and strides {strides} differ in rank")
+    if not (layout := Layout(shape, strides, offset)).fits(x.size):
+        span = layout.span()
+        raise TraceError(f"elements {span.start} to {span.stop - 1} are not all inside a {x}")
 
 
 def _view(x: ArrayType, *, shape: Shape, strides: Shape, offset: int) -> ArrayType:
@@ -107,13 +102,13 @@ def is_reshape(x: ArrayType, *, shape: Shape, strides: Shape, offset: int) -> bo
 
 
 def _update(x: ArrayType, values: ArrayType, *, strides: Shape, offset: int) -> ArrayType:
-    _require(x.dtype == values.dtype, f"cannot write {values.dtype} into {x.dtype}")
+    require(x.dtype == values.dtype, f"cannot write {values.dtype} into {x.dtype}")
     _require_inside(x, values.shape, strides, offset)
     return x
 
 
 def _gather(x: ArrayType, indices: ArrayType) -> ArrayType:
-    _require(indices.dtype in (I32, I64), f"indices are int32 or int64, not {indices.dtype}")
+    require(indices.dtype in (I32, I64), f"indices are int32 or int64, not {indices.dtype}")
     return ArrayType(indices.shape, x.dtype)
 
 
@@ -129,9 +124,9 @@ def check_failure(error: str, message: str, value: int) -> Error:
 
 
 def _check(x: ArrayType, holds: ArrayType, *, error: str, message: str) -> ArrayType:
-    _require(x.dtype in INTEGERS, f"check takes integers, not {x.dtype}")
-    _require(holds == ArrayType(x.shape, BOOL), f"a {holds} cannot vouch for a {x}")
-    _require(error in CHECK_ERRORS, f"unknown kind of error {error!r}")
+    require(x.dtype in INTEGERS, f"check takes integers, not {x.dtype}")
+    require(holds == ArrayType(x.shape, BOOL), f"a {holds} cannot vouch for a {x}")
+    require(error in CHECK_ERRORS, f"unknown kind of error {error!r}")
     return x
 
 
@@ -142,44 +137,44 @@ def _run_check(x: Data, holds: Data, *, error: str, message: str) -> Data:
 
 
 def _reduce(x: ArrayType, *, fn: str, axis: int) -> ArrayType:
-    _require(0 <= axis < len(x.shape), f"a {x} has no axis {axis}")
-    _require(x.shape[axis] > 0, "cannot reduce an empty axis")
-    _require(fn in functions.REDUCTIONS, f"{fn} is not a reduction")
+    require(0 <= axis < len(x.shape), f"a {x} has no axis {axis}")
+    require(x.shape[axis] > 0, "cannot reduce an empty axis")
+    require(fn in functions.REDUCTIONS, f"{fn} is not a reduction")
     functions.result_dtype(fn, (x.dtype, x.dtype), None)
     return ArrayType(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
 
 
 def _scan(x: ArrayType, *, fn: str, axis: int) -> ArrayType:
-    _require(fn in ("add", "mul"), f"{fn} is not a scan")
+    require(fn in ("add", "mul"), f"{fn} is not a scan")
     _reduce(x, fn=fn, axis=axis)
     return x
 
 
 def _dot(a: ArrayType, b: ArrayType) -> ArrayType:
-    _require(a.dtype == b.dtype and a.dtype in INTEGERS | FLOATS, f"cannot multiply {a} by {b}")
-    _require(len(a.shape) == len(b.shape) == 3, "a product takes two stacks of matrices")
+    require(a.dtype == b.dtype and a.dtype in INTEGERS | FLOATS, f"cannot multiply {a} by {b}")
+    require(len(a.shape) == len(b.shape) == 3, "a product takes two stacks of matrices")
     fits = a.shape[0] == b.shape[0] and a.shape[2] == b.shape[1] > 0
-    _require(fits, f"the shapes of {a} and {b} do not fit")
+    require(fits, f"the shapes of {a} and {b} do not fit")
     return ArrayType((*a.shape[:2], b.shape[2]), a.dtype)
 
 
 def _argsort(keys: ArrayType) -> ArrayType:
-    _require(len(keys.shape) == 2 and keys.dtype in NATIVE, f"cannot sort the rows of a {keys}")
+    require(len(keys.shape) == 2 and keys.dtype in NATIVE, f"cannot sort the rows of a {keys}")
     return ArrayType(keys.shape, I64)
 
 
 def _scatter(x: ArrayType, rows: ArrayType, values: ArrayType, *, fn: str) -> ArrayType:
-    _require(len(x.shape) == 2 and rows == ArrayType(rows.shape[:1], I64), "scatters into rows")
-    _require(values == ArrayType((rows.size, x.shape[1]), x.dtype), f"a {values} does not fit")
-    _require(fn == "set" or fn in functions.REDUCTIONS, f"cannot scatter with {fn}")
+    require(len(x.shape) == 2 and rows == ArrayType(rows.shape[:1], I64), "scatters into rows")
+    require(values == ArrayType((rows.size, x.shape[1]), x.dtype), f"a {values} does not fit")
+    require(fn == "set" or fn in functions.REDUCTIONS, f"cannot scatter with {fn}")
     if fn != "set":
         functions.result_dtype(fn, (x.dtype, x.dtype), None)
     return x
 
 
 def _philox(key: ArrayType, *, shape: Shape, stream: int) -> ArrayType:
-    _require(key == ArrayType((), U64) and shape[1:] == (4,), "a uint64 key gives rows of four")
-    _require(0 < stream < 1 << 32, "stream 0 belongs to shots")
+    require(key == ArrayType((), U64) and shape[1:] == (4,), "a uint64 key gives rows of four")
+    require(0 < stream < 1 << 32, "stream 0 belongs to shots")
     return ArrayType(shape, U32)
 
 

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from samebits.ir import functions, ops
+from samebits.ir.layouts import stretched
 from samebits.ir.ops import OpDef
 from samebits.ir.primitives import is_primitive
 from samebits.ir.types import BOOL, F32, I64, ArrayType, Data, DType, Shape, c_strides, spell
@@ -116,10 +117,7 @@ class Value:
         return self if shape == self.shape else self.view(shape, c_strides(shape))
 
     def broadcast(self, shape: Shape) -> Value:
-        if shape == self.shape:
-            return self
-        own = [0 if n == 1 else stride for n, stride in zip(self.shape, c_strides(self.shape))]
-        return self.view(shape, (0,) * (len(shape) - len(own)) + tuple(own))
+        return self if shape == self.shape else self.view(*stretched(self.shape, shape))
 
     def column(self, index: int) -> Value:
         """`self[..., index]`."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ModuleOp, NameLoc, StringAttr
 from xdsl.ir import Operation, SSAValue, Use
 
+from samebits.ir.circuit_types import is_state
 from samebits.ir.dialects.array import GatherOp, MapOp, ReduceOp, ViewOp
 from samebits.ir.dialects.attributes import array_type, dtype_of
 from samebits.ir.dialects.base import DefinedOp
@@ -21,7 +22,6 @@ from samebits.ir.dialects.circuit import (
     OptimizedOp,
     SampleOp,
 )
-from samebits.ir.formats import FORMATS
 from samebits.ir.types import F64, I32, ArrayType
 
 PARTS = MATRICES, READOUT, COLLAPSE = ("matrices", "readout", "collapse")
@@ -46,16 +46,6 @@ def _sources(op: Operation) -> Iterator[SSAValue]:
         yield value
 
 
-def _is_state(value: SSAValue) -> bool:
-    shape, dtype = array_type(value.type)
-    return (
-        dtype in FORMATS.values()
-        and len(shape) >= 2
-        and shape[-1] == 2
-        and shape[-2].bit_count() == 1
-    )
-
-
 def _is_scaled_state(value: SSAValue) -> bool:
     """Whether these are q30 words in float64, times one number."""
     if not isinstance(product := value.owner, MapOp) or product.fn != "mul":
@@ -65,7 +55,7 @@ def _is_scaled_state(value: SSAValue) -> bool:
     if not isinstance(cast, MapOp) or array_type(unit.type) != ArrayType((), F64):
         return False
     (words, *_), is_cast = cast.args, _is_map(cast, "astype", "convert")
-    return is_cast and dtype_of(words) == I32 and _is_state(words)
+    return is_cast and dtype_of(words) == I32 and is_state(array_type(words.type))
 
 
 def _is_weighted_sum(op: Operation) -> bool:
@@ -108,7 +98,7 @@ def _served_part(op: DefinedOp) -> str | None:
     if not parts or not all(parts) or op.dialect_name() == "circuit":
         return None
     is_read = _is_map(op, "astype", "convert", "rint") or _is_scaled_state(op.result)
-    return None if parts[0] != MATRICES and _is_state(op.result) and not is_read else parts[0]
+    return None if parts[0] != MATRICES and is_state(op.type) and not is_read else parts[0]
 
 
 def _mark(op: Operation, part: str | None) -> None:

@@ -143,3 +143,7 @@ def test_digests(any_device):
 def test_bad_arguments(call, message):
     with pytest.raises(sb.Error, match=message):
         call()
+
+
+def test_the_namespace_has_only_its_functions():
+    assert [name for name in dir(sb.random) if not name.startswith("_")] == sb.random.__all__

@@ -7,7 +7,7 @@ import pytest
 
 import samebits as sb
 from samebits.frontend.graph import count_uses, list_graph
-from samebits.frontend.numpy import dispatch, keys, logic, recipes
+from samebits.frontend.numpy import dispatch, keys, logic, recordings
 
 pytestmark = pytest.mark.usefixtures("on_interpreter")
 
@@ -59,7 +59,7 @@ def test_comparisons_reductions_products_and_numpys_spellings(monkeypatch):
         return [recorded(lambda: call(x, y)) for call, x, y in cases]  # noqa: B023
 
     short = results()
-    monkeypatch.setattr(recipes, "_recipe", lambda *key: [])
+    monkeypatch.setattr(recordings, "_recording", lambda *key: [])
     monkeypatch.setattr(logic, "_compares_plainly", lambda x, other: False)
     monkeypatch.setattr(dispatch, "_taking_as_given", lambda *key: None)
     assert short == results()

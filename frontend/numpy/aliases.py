@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from samebits.frontend.graph import caller
-from samebits.frontend.strides import Layout
 from samebits.ir.errors import Place, TraceError
+from samebits.ir.layouts import Layout
 
 _OVERLAP_STEPS = 10_000
 _ORIGIN = np.zeros(1, np.uint8)

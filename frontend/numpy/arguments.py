@@ -1,19 +1,22 @@
-"""Reads the arguments that must be known while tracing: integers, shapes, axes and devices."""
+"""Reads the arguments that must be known while tracing: integers, shapes, dtypes, devices."""
 
 import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from samebits.frontend.graph import caller
 from samebits.ir.errors import BoundsError, Error, TraceError, UnsupportedError
-from samebits.ir.types import Shape
+from samebits.ir.types import ALL, DType, Shape
 from samebits.runtime.devices import AUTO, device_name, open_device
 
 # The interpreter is NumPy, which allows no more.
 MAX_RANK = 64
 ORDERS = ("C", "F", "A", "K")
 _ONLY_INT = frozenset({int})
+_DTYPE_OF_CLASS = {dtype.type: dtype for dtype in ALL}
 
 
 class MissingError(UnsupportedError, TraceError):
@@ -72,6 +75,20 @@ def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     found = tuple([as_axis(axis, ndim) for axis in as_ints(axes, "an axis")])
     if len(set(found)) < len(found):
         raise TraceError(f"an axis is repeated in {axes}", where=caller())
+    return found
+
+
+def as_dtype(dtype: Any) -> DType:
+    if isinstance(dtype, np.dtype) and dtype in ALL:
+        return dtype
+    if type(dtype) is type and dtype in _DTYPE_OF_CLASS:
+        return _DTYPE_OF_CLASS[dtype]
+    try:
+        found: DType = np.dtype(dtype).newbyteorder("=")
+    except (TypeError, ValueError):
+        raise TraceError(f"{dtype!r} is not a dtype", where=caller()) from None
+    if found not in ALL:
+        raise TraceError(f"arrays of {found} are not supported", where=caller())
     return found
 
 

@@ -12,9 +12,9 @@ from samebits.frontend.numpy import elementwise, keys, maps, promotion, views
 from samebits.frontend.numpy.aliases import Alias
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.indexing import gather
-from samebits.frontend.strides import Layout
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
+from samebits.ir.layouts import Layout
 from samebits.ir.types import BOOL, COMPLEX, INTEGERS, DType, Shape
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import elementwise, views
+from samebits.frontend.numpy.arguments import as_dtype
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import EXACT, cast, common_dtype, constant, unchanged
 from samebits.frontend.numpy.ufuncs import at_least_int8, binary, unsupported

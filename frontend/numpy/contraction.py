@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from samebits.frontend.array import Array, as_dtype
+from samebits.frontend.array import Array
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import elementwise, products, rearrange, reductions, views
+from samebits.frontend.numpy.arguments import as_dtype
 from samebits.frontend.numpy.promotion import astype, can_cast, cast, widened
 from samebits.ir.errors import TraceError
 from samebits.ir.types import c_strides

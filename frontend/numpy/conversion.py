@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.evaluate import leaf
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import views
+from samebits.frontend.numpy.arguments import as_dtype
 from samebits.ir.errors import Error, TraceError
 from samebits.ir.types import BF16, COMPLEX, INTEGERS, Data, DType
 

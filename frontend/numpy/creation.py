@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import elementwise, maps, views
-from samebits.frontend.numpy.arguments import ORDERS, as_device, as_int, as_shape, one_of
+from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, as_int, as_shape, one_of
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.manipulation import broadcast_to, diagonal, moveaxis
 from samebits.ir.errors import TraceError

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits.frontend import trees
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import assignment, views
-from samebits.frontend.numpy.arguments import ORDERS, missing
+from samebits.frontend.numpy.arguments import ORDERS, as_dtype, missing
 from samebits.ir.errors import TraceError
 
 # These compare, print or save an array, and compute no numbers. NumPy may run them on values.

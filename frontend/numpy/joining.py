@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import elementwise, promotion, views
-from samebits.frontend.numpy.arguments import as_axis, as_ints, as_shape, one_of
+from samebits.frontend.numpy.arguments import as_axis, as_dtype, as_ints, as_shape, one_of
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.indexing import take
 from samebits.frontend.numpy.manipulation import (

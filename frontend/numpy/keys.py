@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits.frontend.array import Array, asarray
-from samebits.frontend.graph import caller, record
+from samebits.frontend.graph import caller
 from samebits.frontend.numpy import elementwise, maps, views
 from samebits.frontend.numpy.arguments import MAX_RANK, as_int
-from samebits.frontend.strides import Layout, in_c_order
 from samebits.frontend.transforms.context import peeked
-from samebits.ir import ops
 from samebits.ir.errors import BoundsError, TraceError
+from samebits.ir.layouts import Layout, in_c_order
 from samebits.ir.types import BOOL, I64, INTEGERS, U64, Data, Shape, c_strides
 
 
@@ -114,7 +113,7 @@ def checked(index: Array | Data, axis: int, extent: int) -> Array:
     index = index if index.dtype == U64 else index + views.literal(0, I64)
     inside = index < extent if index.dtype == U64 else (index >= -extent) & (index < extent)
     message = _out_of_range("{}", axis, extent)
-    index = Array(record(ops.CHECK, index.node, inside.node, error="bounds", message=message))
+    index = maps.checked(index, inside, message, "bounds")
     # A kernel goes on after a failed check, so what follows must stay in range.
     index = elementwise.where(inside, index, 0).astype(I64)
     return maps.apply("where", index < 0, index + extent, index)

@@ -13,8 +13,8 @@ from samebits.frontend.array import Array
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int, as_ints, as_shape, one_of
 from samebits.frontend.numpy.views import as_array, shared, tie
-from samebits.frontend.strides import Layout, in_c_order, transposed
 from samebits.ir.errors import TraceError
+from samebits.ir.layouts import Layout, in_c_order, transposed
 from samebits.ir.types import ArrayType, Shape, c_strides
 
 __all__ = [

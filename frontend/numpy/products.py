@@ -5,7 +5,14 @@ from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
-from samebits.frontend.numpy import elementwise, manipulation, rearrange, recipes, reductions, views
+from samebits.frontend.numpy import (
+    elementwise,
+    manipulation,
+    rearrange,
+    recordings,
+    reductions,
+    views,
+)
 from samebits.frontend.numpy.arguments import as_axes, as_int
 from samebits.frontend.numpy.maps import apply, common_shape
 from samebits.frontend.numpy.promotion import cast, filled, promote, unchanged, widened
@@ -62,7 +69,7 @@ def _batched(name: str, a: Array, b: Array) -> Array:
 
 def matmul(x1: Any, x2: Any, /) -> Array:
     """x1 @ x2."""
-    return recipes.follow(_matmul, (asarray(x1), asarray(x2)))
+    return recordings.follow(_matmul, (asarray(x1), asarray(x2)))
 
 
 def _matmul(x1: Array, x2: Array) -> Array:
@@ -76,7 +83,7 @@ def _matmul(x1: Array, x2: Array) -> Array:
 
 def dot(a: Any, b: Any) -> Array:
     """Sums over the last axis of `a` and the last but one of `b`. Scalars just multiply."""
-    return recipes.follow(_dot, (asarray(a), asarray(b)))
+    return recordings.follow(_dot, (asarray(a), asarray(b)))
 
 
 def _dot(a: Array, b: Array) -> Array:

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import Node, caller
 from samebits.frontend.numpy import views
-from samebits.frontend.numpy.arguments import one_of
+from samebits.frontend.numpy.arguments import as_dtype, one_of
 from samebits.frontend.numpy.maps import apply, checked
 from samebits.ir.errors import OutOfRangeError, TraceError
 from samebits.ir.types import (

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from samebits.frontend.array import Array
 from samebits.frontend.graph import record
 from samebits.frontend.numpy import views
-from samebits.frontend.strides import transposed
 from samebits.ir import ops
+from samebits.ir.layouts import transposed
 from samebits.ir.types import Shape, c_strides
 
 

@@ -4,7 +4,7 @@ import builtins
 import math
 from typing import Any
 
-from samebits.frontend.array import Array, as_dtype, asarray
+from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller, record
 from samebits.frontend.numpy import (
     elementwise,
@@ -12,11 +12,11 @@ from samebits.frontend.numpy import (
     logic,
     manipulation,
     rearrange,
-    recipes,
+    recordings,
     transcendental,
     views,
 )
-from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int, as_ints
+from samebits.frontend.numpy.arguments import as_axes, as_axis, as_dtype, as_int, as_ints
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import (
     EXACT,
@@ -62,7 +62,7 @@ def _reduce(fn: str, x: Array, axis: Any, keepdims: bool, initial: Any = None) -
     if initial is not None or x.node.weak:
         return _tree(x, fn, axis, keepdims, initial)
     axis = axis if axis is None else as_ints(axis, "an axis")
-    return recipes.follow(_tree, (x,), fn, axis, bool(keepdims))
+    return recordings.follow(_tree, (x,), fn, axis, bool(keepdims))
 
 
 def _tree(x: Array, fn: str, axis: Any, keepdims: bool, initial: Any = None) -> Array:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import Node, record, record_typed
 from samebits.frontend.numpy.aliases import Alias
-from samebits.frontend.strides import Layout, in_c_order
 from samebits.ir import ops
+from samebits.ir.layouts import Layout, in_c_order, stretched
 from samebits.ir.types import I64, ArrayType, DType, Shape, c_strides, spell
 
 # The constructor of a named tuple takes twice as long.
@@ -36,14 +35,8 @@ def literal(value: Any, dtype: DType) -> Array:
     return Array(record(ops.CONSTANT, value=spell(value, dtype), dtype=dtype))
 
 
-@lru_cache(maxsize=1024)
-def _stretched(own: Shape, shape: Shape) -> Layout:
-    strides = [0 if extent == 1 else stride for extent, stride in zip(own, c_strides(own))]
-    return Layout(shape, (0,) * (len(shape) - len(own)) + tuple(strides), 0)
-
-
 def broadcast(x: Array, shape: Shape) -> Array:
-    return x if x.shape == shape else inside(x.node, _stretched(x.shape, tuple(shape)))
+    return x if x.shape == shape else inside(x.node, stretched(x.shape, tuple(shape)))
 
 
 def update(x: Array, values: Array, strides: Shape, offset: int) -> Array:

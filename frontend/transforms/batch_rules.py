@@ -3,12 +3,13 @@
 from typing import Any
 
 from samebits.frontend.array import Array
+from samebits.frontend.builder import GraphBuilder
 from samebits.frontend.numpy import joining, views
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import cast, constant
 from samebits.frontend.numpy.rearrange import gathered, permuted, window
 from samebits.frontend.numpy.views import reshaped
-from samebits.frontend.transforms.replay import GraphBuilder, recorded
+from samebits.frontend.transforms.replay import recorded
 from samebits.frontend.transforms.rules import stacked, vmap_rule
 from samebits.ir import ops
 from samebits.ir.composites.philox import philox

@@ -13,8 +13,8 @@ from samebits.frontend.graph import (
     Node,
     Trace,
     count_uses,
-    escaped,
     list_graph,
+    require_in_scope,
 )
 from samebits.frontend.tracing import ENTERED, inside_body
 from samebits.frontend.transforms.context import NAMED_DEVICES
@@ -67,9 +67,7 @@ def capture(
         trace.is_open, trace.value_of = False, None
         if token is not None:
             NAMED_DEVICES.reset(token)
-    for node in results:
-        if node.trace is not None and node.trace is not trace and not node.trace.is_open:
-            raise escaped(node.trace)
+    require_in_scope(results, trace)
 
     # Ops on an outer trace's values are listed too, so that their uses keep the order of tracing.
     def is_outside(node: Node) -> bool:

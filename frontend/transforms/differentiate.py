@@ -13,7 +13,7 @@ from samebits.frontend.numpy.promotion import EXACT, REAL_FLOATS, filled, unchan
 from samebits.frontend.tracing import as_node
 from samebits.frontend.transforms.capture import capture, name_of, placeholder, with_our_arrays
 from samebits.frontend.transforms.context import DIFFERENTIATING
-from samebits.frontend.transforms.reverse import linearize
+from samebits.frontend.transforms.reverse import Tape
 from samebits.ir.errors import TraceError
 
 
@@ -35,7 +35,7 @@ class _Values:
                 wanted = [other for other in computed if not isinstance(other, Several)]
                 listing, sources = list_graph(wanted, computed)
             known = [self._known.get(source) or (Array(source), False) for source in sources]
-            tape = linearize(listing, [x for x, _ in known], [varies for _, varies in known])
+            tape = Tape(listing, [x for x, _ in known], [varies for _, varies in known])
             self._known.update(zip(wanted, zip(tape.results, tape.active)))
         return self._known[node][0].node
 
@@ -134,7 +134,7 @@ def call_with_gradient(
     finally:
         DIFFERENTIATING.reset(token)
 
-    tape = linearize(listing, arguments, [k < len(variables) for k in range(len(arguments))])
+    tape = Tape(listing, arguments, [k < len(variables) for k in range(len(arguments))])
     value, *others = map(unchanged, tape.results)
     cotangents = tape.pull_back([views.literal(1, value.dtype), *[None] * len(others)])
     gradients = (_gradient(g, x, value) for g, x in zip(cotangents, arguments[: len(variables)]))

@@ -23,7 +23,7 @@ from samebits.frontend.transforms.loop_forms import (
     types_of,
 )
 from samebits.frontend.transforms.replay import run, zeros_like
-from samebits.frontend.transforms.reverse import linearize
+from samebits.frontend.transforms.reverse import Tape
 from samebits.frontend.transforms.rules import Applied, vjp_rule
 from samebits.ir import control, ops
 from samebits.ir.errors import UnsupportedError
@@ -38,7 +38,7 @@ def _active(body: Body, active: Sequence[bool], carried: int) -> tuple[list[bool
     """Which arguments and results of a body vary on some trip."""
 
     def results(arguments: Arrays, flags: list[bool]) -> list[bool]:
-        return linearize(body.listing, arguments, flags).active
+        return Tape(body.listing, arguments, flags).active
 
     return spread(active, carried, lambda _: body.arguments, results)
 
@@ -83,7 +83,7 @@ class _Undoing:
         cotangents = _sparse(state[:split], self.wanted[0])
         cotangents += _sparse(stacked, [x is not None for x in self.stacked])
         totals = [None] * len(own) + _sparse(state[split:], self.wanted[2])
-        tape = linearize(self.body.listing, own + self.captured, self.active)
+        tape = Tape(self.body.listing, own + self.captured, self.active)
         found = tape.pull_back(cotangents, totals)
         return [
             *_dense(found, own, self.wanted[0]),
@@ -193,7 +193,7 @@ def _cond(step: Applied, cotangents: _Cotangents, totals: _Cotangents) -> _Cotan
     (flag, *operands), active = step.inputs, step.active[1:]
 
     def undo(body: Body) -> Arrays:
-        found = linearize(body.listing, operands, active).pull_back(cotangents, totals[1:])
+        found = Tape(body.listing, operands, active).pull_back(cotangents, totals[1:])
         return _dense(found, operands, active)
 
     if_true, if_false = step.params["if_true"], step.params["if_false"]

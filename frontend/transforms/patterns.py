@@ -9,8 +9,8 @@ from functools import cache
 from typing import NamedTuple
 
 from samebits.frontend.graph import GRAPH_LOCK, Node, layout_of
-from samebits.frontend.strides import Layout
 from samebits.ir import ops
+from samebits.ir.layouts import Layout
 from samebits.ir.types import I64, Shape, c_strides
 
 _DEEPEST = 24
@@ -111,8 +111,7 @@ def pattern_of(indices: Node) -> Pattern:
             return Pattern(scaled, varies, offset * factor, unit * factor, choices)
         if found := _checked(node):
             given, extent = read(found[0], depth + 1), found[1]
-            span = Layout(shape, given.steps, given.offset).span()
-            is_known = not given.unit and 0 <= span.start and span.stop <= extent
+            is_known = not given.unit and Layout(shape, given.steps, given.offset).fits(extent)
             return given if is_known else _unknown(node, extent)
         return _unknown(node)
 

@@ -13,7 +13,6 @@ from samebits.ir.control import RESULT, RegionDef
 from samebits.ir.errors import Error, Place
 from samebits.ir.ops import OpDef
 from samebits.ir.types import BOOL, ArrayType
-from samebits.ir.value import Builder, Value
 
 
 def recorded(op: OpDef, *inputs: Array, **params: Any) -> Array:
@@ -35,19 +34,6 @@ def run(listing: Listing, arguments: Sequence[Array]) -> list[Array]:
 
 def zeros_like(x: Array) -> Array:
     return filled(0, x.shape, x.dtype, x)
-
-
-class GraphBuilder(Builder):
-    """Lets code that is written over `Value` record lazy nodes."""
-
-    expands = False
-
-    def record(self, op: OpDef, operands: Sequence[Value], params: dict[str, Any]) -> Value:
-        node = record(op, *(operand.handle for operand in operands), **params)
-        return Value(self, node, node.type)
-
-    def wrap(self, x: Array) -> Value:
-        return Value(self, x.node, x.node.type)
 
 
 @contextmanager

@@ -135,10 +135,6 @@ def _origin_within(body: Body) -> Applied | None:
     return next(filter(None, found), None)
 
 
-def linearize(listing: Listing, arguments: Sequence[Array], active: Sequence[bool]) -> Tape:
-    return Tape(listing, arguments, active)
-
-
 def _add(found: _Totals, steps: Sequence[Applied], cotangents: Sequence[Any]) -> None:
     """From the last to the first, as the uses of a value always add."""
     for step, cotangent in reversed(list(zip(steps, cotangents, strict=True))):

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from samebits.frontend.array import Array
+from samebits.frontend.builder import GraphBuilder
 from samebits.frontend.numpy import joining, reductions, views
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import cast, constant, filled, widened
 from samebits.frontend.numpy.rearrange import gathered, permuted, window, with_extent
 from samebits.frontend.numpy.views import reshaped
-from samebits.frontend.strides import Layout
 from samebits.frontend.transforms import formulas, transposes
-from samebits.frontend.transforms.replay import GraphBuilder, recorded, zeros_like
+from samebits.frontend.transforms.replay import recorded, zeros_like
 from samebits.frontend.transforms.rules import (
     Applied,
     Cotangent,
@@ -21,6 +21,7 @@ from samebits.frontend.transforms.rules import (
     vjp_rule,
 )
 from samebits.ir import ops
+from samebits.ir.layouts import Layout
 from samebits.ir.types import COMPLEX, HALVES, I64, Shape, c_strides, part_of
 from samebits.ir.value import call
 

@@ -9,11 +9,11 @@ from samebits.frontend.numpy import reductions, views
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import cast, constant, filled, widened
 from samebits.frontend.numpy.views import reshaped
-from samebits.frontend.strides import Layout
 from samebits.frontend.transforms.patterns import pattern_of
 from samebits.frontend.transforms.replay import recorded
 from samebits.frontend.transforms.rules import Cotangent, Deferred, total
 from samebits.ir import ops
+from samebits.ir.layouts import Layout
 from samebits.ir.types import HALVES, I64, Shape, c_strides
 
 # Choices fuse and updates do not, so one element of an array up to this size goes back by a choice.

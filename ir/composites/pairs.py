@@ -12,9 +12,6 @@ class Pair(NamedTuple):
     high: Value
     low: Value
 
-    def negated(self) -> "Pair":
-        return Pair(-self.high, -self.low)
-
     def scaled(self, power_of_two: Value | float) -> "Pair":
         return Pair(self.high * power_of_two, self.low * power_of_two)
 

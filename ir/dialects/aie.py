@@ -12,9 +12,8 @@ from typing import NamedTuple, TypeVar
 from xdsl.ir import Block, Dialect
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, NoTerminator
-from xdsl.utils.exceptions import VerifyException
 
-from samebits.ir.dialects.base import Op
+from samebits.ir.dialects.base import Op, require
 from samebits.ir.dialects.kernel import YieldOp
 
 COLUMNS = {"npu1": 4, "npu2": 8}
@@ -41,11 +40,6 @@ CORE = Limits("core", 64 << 10, 2, 16, 14)
 _Part = TypeVar("_Part", bound=Op)
 
 
-def _require(holds: object, rule: str) -> None:
-    if not holds:
-        raise VerifyException(rule)
-
-
 class CallOp(Op):
     """In a kernel's body: the results of the function of the design `callee`, at each point."""
 
@@ -70,8 +64,8 @@ class FunctionOp(Op):
         return self.regions[0].block
 
     def check(self) -> None:
-        _require(self.param("form") in ("map", "gates"), "the forms are map and gates")
-        _require(isinstance(self.body.last_op, YieldOp), "a function ends in kernel.yield")
+        require(self.param("form") in ("map", "gates"), "the forms are map and gates")
+        require(isinstance(self.body.last_op, YieldOp), "a function ends in kernel.yield")
 
 
 class TileOp(Op):
@@ -90,7 +84,7 @@ class FifoOp(Op):
     headline = "name"
 
     def check(self) -> None:
-        _require(min(self.param("words"), self.param("depth")) > 0, "a FIFO cannot be empty")
+        require(min(self.param("words"), self.param("depth")) > 0, "a FIFO cannot be empty")
 
 
 class LinkOp(Op):
@@ -100,8 +94,8 @@ class LinkOp(Op):
     headline = "kind"
 
     def check(self) -> None:
-        _require(self.param("kind") in ("split", "join"), "a link is a split or a join")
-        _require(len(self.param("parts")) == len(self.param("offsets")), "each part has an offset")
+        require(self.param("kind") in ("split", "join"), "a link is a split or a join")
+        require(len(self.param("parts")) == len(self.param("offsets")), "each part has an offset")
 
 
 class WorkerOp(Op):
@@ -118,7 +112,7 @@ class TransferOp(Op):
     headline = "kind"
 
     def check(self) -> None:
-        _require(self.param("kind") in ("fill", "drain"), "a transfer is a fill or a drain")
+        require(self.param("kind") in ("fill", "drain"), "a transfer is a fill or a drain")
 
 
 class DesignOp(Op):
@@ -136,7 +130,7 @@ class DesignOp(Op):
         return self.parts(FunctionOp)[0]
 
     def check(self) -> None:
-        _require(len(self.parts(FunctionOp)) == 1, "a design has one function")
+        require(len(self.parts(FunctionOp)) == 1, "a design has one function")
         if "generation" in self.properties:
             _Placed(self).check()
 
@@ -145,8 +139,8 @@ def _require_cover(spans: Iterator[tuple[int, int]], words: int, what: str) -> N
     """The toolchain takes gaps in silence."""
     reached = 0
     for start, length in [*sorted(spans), (words, 0)]:
-        _require(start <= reached, f"words {reached} to {start} of {what} are left uncovered")
-        _require(start >= reached, f"parts of {what} overlap, or pass its end, at word {start}")
+        require(start <= reached, f"words {reached} to {start} of {what} are left uncovered")
+        require(start >= reached, f"parts of {what} overlap, or pass its end, at word {start}")
         reached += length
 
 
@@ -162,11 +156,11 @@ class _Placed:
 
     def _take(self, fifo: str, end: str, limits: Limits) -> tuple[str, int, int]:
         """One end of a FIFO, on a kind of tile. Gives that tile, and the words and the depth."""
-        _require(fifo in self.fifos, f"there is no FIFO called {fifo}")
+        require(fifo in self.fifos, f"there is no FIFO called {fifo}")
         tile, words, depth = map(self.fifos[fifo].param, (end, "words", "depth"))
         is_there = tile in self.tiles and self.tiles[tile].limits is limits
-        _require(is_there, f"the {end} of {fifo} must be a {limits.kind}, not {tile}")
-        _require(not words >> limits.length_bits, f"{fifo} is too long for a descriptor of {tile}")
+        require(is_there, f"the {end} of {fifo} must be a {limits.kind}, not {tile}")
+        require(not words >> limits.length_bits, f"{fifo} is too long for a descriptor of {tile}")
         self.ends[fifo, end] += 1
         self.used[tile, "input channels" if end == "consumer" else "output channels"] += 1
         return tile, words, depth
@@ -175,7 +169,7 @@ class _Placed:
         own, others = ("consumer", "producer")[:: 1 if op.param("kind") == "split" else -1]
         tile, words, depth = self._take(op.param("whole"), own, MEMORY)
         parts = [self._take(part, others, MEMORY) for part in op.param("parts")]
-        _require(all(part[0] == tile for part in parts), "a link's FIFOs meet in one tile")
+        require(all(part[0] == tile for part in parts), "a link's FIFOs meet in one tile")
         spans = zip(op.param("offsets"), (part[1] for part in parts))
         _require_cover(spans, words, op.param("whole"))
         # The parts share the whole's objects. Each has descriptors on its side and on the whole's.
@@ -185,7 +179,7 @@ class _Placed:
     def _worker(self, op: WorkerOp) -> None:
         for fifo, end in ((op.param("source"), "consumer"), (op.param("sink"), "producer")):
             tile, words, depth = self._take(fifo, end, CORE)
-            _require(tile == op.param("tile"), f"{fifo} does not reach {op.param('tile')}")
+            require(tile == op.param("tile"), f"{fifo} does not reach {op.param('tile')}")
             self.used[tile, "bytes"] += 4 * words * depth
             self.used[tile, "descriptors"] += depth
         self.used[op.param("tile"), "bytes"] += op.param("stack")
@@ -193,17 +187,17 @@ class _Placed:
 
     def _transfers(self) -> None:
         buffers, transfers = self.design.param("buffers"), self.design.parts(TransferOp)
-        _require(len(buffers) <= MOST_BUFFERS, f"a design takes at most {MOST_BUFFERS} buffers")
+        require(len(buffers) <= MOST_BUFFERS, f"a design takes at most {MOST_BUFFERS} buffers")
         queues = Counter((op.param("fifo"), op.param("kind")) for op in transfers)
         for (fifo, kind), count in queues.items():
             tile, _, _ = self._take(fifo, "producer" if kind == "fill" else "consumer", SHIM)
-            _require(count <= QUEUED_TRANSFERS, f"{fifo} queues over {QUEUED_TRANSFERS} transfers")
+            require(count <= QUEUED_TRANSFERS, f"{fifo} queues over {QUEUED_TRANSFERS} transfers")
             self.used[tile, "descriptors"] += count
         for op in transfers:
             fifo, words = op.param("fifo"), op.param("words")
-            _require(0 <= op.param("buffer") < len(buffers), f"{fifo} has no such buffer")
-            _require(words % self.fifos[fifo].param("words") == 0, f"{fifo} gets part of an object")
-            _require(not words >> SHIM.length_bits, f"a transfer of {fifo} is too long")
+            require(0 <= op.param("buffer") < len(buffers), f"{fifo} has no such buffer")
+            require(words % self.fifos[fifo].param("words") == 0, f"{fifo} gets part of an object")
+            require(not words >> SHIM.length_bits, f"a transfer of {fifo} is too long")
         for number, words in enumerate(buffers):
             own = (op for op in transfers if op.param("buffer") == number)
             spans = ((op.param("offset"), op.param("words")) for op in own)
@@ -211,13 +205,13 @@ class _Placed:
 
     def check(self) -> None:
         design, generation = self.design, self.design.param("generation")
-        _require(generation in COLUMNS, f"the generations are {' and '.join(COLUMNS)}")
+        require(generation in COLUMNS, f"the generations are {' and '.join(COLUMNS)}")
         places = {(op.param("column"), op.param("row")) for op in self.tiles.values()}
-        _require(len(places) == len(design.parts(TileOp)), "two tiles share a name or a place")
-        _require(len(self.fifos) == len(design.parts(FifoOp)), "two FIFOs share a name")
+        require(len(places) == len(design.parts(TileOp)), "two tiles share a name or a place")
+        require(len(self.fifos) == len(design.parts(FifoOp)), "two FIFOs share a name")
         for column, row in places:
             exists = 0 <= column < COLUMNS[generation] and 0 <= row <= CORE_ROWS[-1]
-            _require(exists, f"{generation} has no tile at column {column}, row {row}")
+            require(exists, f"{generation} has no tile at column {column}, row {row}")
         for link in design.parts(LinkOp):
             self._link(link)
         for worker in design.parts(WorkerOp):
@@ -227,10 +221,10 @@ class _Placed:
             limits = self.tiles[tile].limits
             others = {"bytes": limits.nbytes, "descriptors": limits.descriptors, "workers": 1}
             most = others.get(what, limits.channels)
-            _require(count <= most, f"{tile} needs {count} {what}, but a {limits.kind} has {most}")
+            require(count <= most, f"{tile} needs {count} {what}, but a {limits.kind} has {most}")
         for fifo in self.fifos:
             for end in ("producer", "consumer"):
-                _require(self.ends[fifo, end] == 1, f"{fifo} needs exactly one {end}")
+                require(self.ends[fifo, end] == 1, f"{fifo} needs exactly one {end}")
 
 
 AIE = Dialect("aie", [CallOp, FunctionOp, TileOp, FifoOp, LinkOp, WorkerOp, TransferOp, DesignOp])

@@ -5,7 +5,7 @@ from xdsl.irdl import traits_def
 
 from samebits.ir import ops
 from samebits.ir.dialects.attributes import BytesAttr
-from samebits.ir.dialects.base import OP_CLASSES, DefinedOp
+from samebits.ir.dialects.base import DefinedOp, classes_of
 from samebits.ir.types import Data, read_scalar
 
 
@@ -66,6 +66,4 @@ class ScatterOp(DefinedOp, definition=ops.SCATTER):
 class PhiloxOp(DefinedOp, definition=ops.PHILOX): ...
 
 
-ARRAY = Dialect(
-    "array", [op for op in OP_CLASSES.values() if op.name.startswith("array.")], [BytesAttr]
-)
+ARRAY = Dialect("array", classes_of("array"), [BytesAttr])

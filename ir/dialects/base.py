@@ -1,6 +1,7 @@
 """What all our ops share: one assembly format, and verifiers that come from the op records."""
 
 from collections.abc import Sequence
+from types import new_class
 from typing import Any, ClassVar, Self
 
 from xdsl.ir import Operation, Region, SSAValue
@@ -12,8 +13,13 @@ from xdsl.utils.exceptions import VerifyException
 
 from samebits.ir.dialects.attributes import array_type, decode, encode, place_of, tensor_type
 from samebits.ir.errors import Error, Place
-from samebits.ir.ops import OpDef
+from samebits.ir.ops import OPS, OpDef
 from samebits.ir.types import ArrayType
+
+
+def require(holds: object, rule: str) -> None:
+    if not holds:
+        raise VerifyException(rule)
 
 
 class Op(Operation):
@@ -134,3 +140,12 @@ class DefinedOp(Op):
         inferred = self.definition.infer(*map(array_type, self.operand_types), **self.params)
         if inferred != self.type:
             raise VerifyException(f"{self.name} gives {inferred}, not {self.type}")
+
+
+def classes_of(dialect: str) -> list[type[Operation]]:
+    """The class of each of a dialect's records. One that has none of its own gets a plain one."""
+    records = [record for record in OPS.values() if record.name.startswith(f"{dialect}.")]
+    for record in records:
+        if record not in OP_CLASSES:
+            new_class(record.name, (DefinedOp,), {"definition": record})
+    return [OP_CLASSES[record] for record in records]

@@ -4,7 +4,7 @@ from xdsl.ir import Dialect
 
 from samebits.ir import ops
 from samebits.ir.dialects.attributes import GateTableAttr, PlanAttr
-from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.dialects.base import DefinedOp, classes_of
 
 
 class BasisOp(DefinedOp, definition=ops.BASIS): ...
@@ -40,6 +40,4 @@ class StateCotangentOp(DefinedOp, definition=ops.STATE_COTANGENT): ...
 class AngleCotangentsOp(DefinedOp, definition=ops.ANGLE_COTANGENTS): ...
 
 
-_FORWARD = (BasisOp, MatricesOp, ApplyOp, OptimizedOp, SampleOp, ExpectOp)
-_BACKWARD = (PauliSumOp, OverlapsOp, MatrixCotangentsOp, StateCotangentOp, AngleCotangentsOp)
-CIRCUIT = Dialect("circuit", [*_FORWARD, *_BACKWARD], [GateTableAttr, PlanAttr])
+CIRCUIT = Dialect("circuit", classes_of("circuit"), [GateTableAttr, PlanAttr])

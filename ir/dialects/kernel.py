@@ -9,10 +9,9 @@ from typing import ClassVar
 from xdsl.ir import Block, Dialect, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
-from xdsl.utils.exceptions import VerifyException
 
 from samebits.ir.dialects.attributes import array_type, dtype_of
-from samebits.ir.dialects.base import Op
+from samebits.ir.dialects.base import Op, require
 from samebits.ir.formats import FORMATS
 from samebits.ir.gates import Overlap
 from samebits.ir.plan import Plan
@@ -22,11 +21,6 @@ UNTIED = -1
 # Every backend lays its lanes along a last extent of this length.
 WIDE = 32
 _INDEX_TYPES = (ArrayType((), I32), ArrayType((), I64))
-
-
-def _require(holds: bool, rule: str) -> None:
-    if not holds:
-        raise VerifyException(rule)
 
 
 def yielded(block: Block) -> tuple[SSAValue, ...]:
@@ -46,7 +40,7 @@ class ZerosOp(Op):
     traits = traits_def(Pure())
 
     def check(self) -> None:
-        _require(not self.operands and len(self.results) == 1, "zeros has only one result")
+        require(not self.operands and len(self.results) == 1, "zeros has only one result")
 
 
 class KernelOp(Op):
@@ -59,16 +53,16 @@ class KernelOp(Op):
         return tuple(self.param("ties"))
 
     def check(self) -> None:
-        _require(len(self.ties) == len(self.results), "each result needs an entry in ties")
+        require(len(self.ties) == len(self.results), "each result needs an entry in ties")
         for result, tie in zip(self.results, self.ties):
             if tie != UNTIED:
                 sizes = {array_type(value.type).nbytes for value in (result, self.operands[tie])}
-                _require(tie >= 0 and len(sizes) == 1, "a result is tied to an operand of its size")
+                require(tie >= 0 and len(sizes) == 1, "a result is tied to an operand of its size")
         for region in self.regions:
-            _require(isinstance(region.block.last_op, YieldOp), "a body ends in kernel.yield")
+            require(isinstance(region.block.last_op, YieldOp), "a body ends in kernel.yield")
             for op in region.walk():
                 scalar = all(array_type(result.type).shape == () for result in op.results)
-                _require(scalar, f"{op.name} in a kernel body must have rank 0")
+                require(scalar, f"{op.name} in a kernel body must have rank 0")
 
 
 class GridOp(KernelOp):
@@ -94,10 +88,10 @@ class GridOp(KernelOp):
 
     def check(self) -> None:
         super().check()
-        _require(min(self.extents, default=0) > 0, "extents are one or more positive numbers")
+        require(min(self.extents, default=0) > 0, "extents are one or more positive numbers")
         arguments = [array_type(arg.type) for arg in self.body.args]
         count = len(self.extents) + len(self.scalars)
-        _require(
+        require(
             any(arguments == [index] * count for index in _INDEX_TYPES),
             f"the body takes {count} indices of one type",
         )
@@ -105,7 +99,7 @@ class GridOp(KernelOp):
             if isinstance(op, LoadOp | StoreOp):
                 first = len(self.operands) if isinstance(op, StoreOp) else 0
                 last = len(self.operands) + len(self.results)
-                _require(first <= op.slot < last, f"{op.name} cannot use slot {op.slot}")
+                require(first <= op.slot < last, f"{op.name} cannot use slot {op.slot}")
 
 
 class MapKernelOp(GridOp):
@@ -134,10 +128,10 @@ class ReduceKernelOp(GridOp):
 
     def check(self) -> None:
         super().check()
-        _require(len(self.regions) == 2 and len(yielded(self.body)) == 1, "needs a combiner")
-        _require(dtype_of(yielded(self.body)[0]) == self.identity.dtype, "yields the wrong type")
-        _require(self.param("block").bit_count() == 1, "the block is a power of two")
-        _require(len(self.extents) >= 2 and self.param("ordered") in (0, 1), "needs rows")
+        require(len(self.regions) == 2 and len(yielded(self.body)) == 1, "needs a combiner")
+        require(dtype_of(yielded(self.body)[0]) == self.identity.dtype, "yields the wrong type")
+        require(self.param("block").bit_count() == 1, "the block is a power of two")
+        require(len(self.extents) >= 2 and self.param("ordered") in (0, 1), "needs rows")
 
 
 class RowsKernelOp(GridOp):
@@ -151,8 +145,8 @@ class RowsKernelOp(GridOp):
 
     def check(self) -> None:
         super().check()
-        _require(len(self.extents) >= 2, "needs rows")
-        _require(not any(isinstance(op, LoopOp) for op in self.body.ops), "cannot hold a loop")
+        require(len(self.extents) >= 2, "needs rows")
+        require(not any(isinstance(op, LoopOp) for op in self.body.ops), "cannot hold a loop")
 
 
 class TotalOp(Op):
@@ -165,12 +159,12 @@ class TotalOp(Op):
         return read_scalar(self.param("identity"), dtype_of(self.results[0]))
 
     def check(self) -> None:
-        _require(isinstance(self.parent_op(), RowsKernelOp), "belongs in a kernel.rows")
+        require(isinstance(self.parent_op(), RowsKernelOp), "belongs in a kernel.rows")
         (term,), (total,), (combiner,) = self.args, self.results, self.regions
         values = (term, *combiner.block.args, *yielded(combiner.block))
         types = [dtype_of(value) for value in values]
-        _require(types == [dtype_of(total)] * 4, "combines two values of its own type")
-        _require(self.identity.shape == () and self.param("ordered") in (0, 1), "ordered is 0 or 1")
+        require(types == [dtype_of(total)] * 4, "combines two values of its own type")
+        require(self.identity.shape == () and self.param("ordered") in (0, 1), "ordered is 0 or 1")
 
 
 class LoadOp(Op):
@@ -184,7 +178,7 @@ class LoadOp(Op):
 
     def check(self) -> None:
         (index,), _ = self.operand_types, self.results[0]
-        _require(array_type(index) in _INDEX_TYPES, "an index is an int32 or an int64")
+        require(array_type(index) in _INDEX_TYPES, "an index is an int32 or an int64")
 
 
 class StoreOp(Op):
@@ -198,8 +192,8 @@ class StoreOp(Op):
 
     def check(self) -> None:
         index, *values = self.operand_types
-        _require(array_type(index) in _INDEX_TYPES, "an index is an int32 or an int64")
-        _require(len(set(values)) == 1 and len(values) <= 2, "stores one value, or two alike")
+        require(array_type(index) in _INDEX_TYPES, "an index is an int32 or an int64")
+        require(len(set(values)) == 1 and len(values) <= 2, "stores one value, or two alike")
 
 
 class LoopOp(Op):
@@ -218,11 +212,11 @@ class LoopOp(Op):
 
     def check(self) -> None:
         carried = tuple(self.operand_types[1:])
-        _require(array_type(self.operand_types[0]) in _INDEX_TYPES, "the count is an index")
-        _require(tuple(self.body.arg_types) == tuple(self.operand_types), "wrong loop arguments")
-        _require(isinstance(self.body.last_op, YieldOp), "a loop ends in kernel.yield")
+        require(array_type(self.operand_types[0]) in _INDEX_TYPES, "the count is an index")
+        require(tuple(self.body.arg_types) == tuple(self.operand_types), "wrong loop arguments")
+        require(isinstance(self.body.last_op, YieldOp), "a loop ends in kernel.yield")
         passed_on = tuple(value.type for value in yielded(self.body))
-        _require(carried == passed_on == tuple(self.result_types), "carried types must not change")
+        require(carried == passed_on == tuple(self.result_types), "carried types must not change")
 
 
 class SweepOp(KernelOp):
@@ -271,18 +265,18 @@ class SweepOp(KernelOp):
     def check(self) -> None:
         super().check()
         state, words, matrices = map(array_type, self.operand_types[:3])
-        _require(isinstance(self.plan, Plan) and self.ties == self.tied, "needs a plan, and a tie")
-        _require(len(self.operands) == 2 + len(self.tied), "has the wrong number of operands")
-        _require(state == self.state and state.dtype in FORMATS.values(), "changes the format")
+        require(isinstance(self.plan, Plan) and self.ties == self.tied, "needs a plan, and a tie")
+        require(len(self.operands) == 2 + len(self.tied), "has the wrong number of operands")
+        require(state == self.state and state.dtype in FORMATS.values(), "changes the format")
         qubits, gates = self.plan.gates.qubits, len(self.plan.gates)
-        _require(state.shape[-2:] == (1 << qubits, 2), "the plan is for another state")
-        _require((words.dtype, matrices.dtype) == (state.dtype, F64), "wrong type of words")
-        _require(words.size == matrices.size and matrices.shape[-2] >= gates, "too few words")
-        _require(matrices.shape[:-2] in ((), state.shape[:-2]), "the words are of another batch")
-        _require(len(self.param("bodies")) == len(self.regions), "each region needs a name")
-        _require(self.param("unit_norm") in (0, 1), "unit_norm is 0 or 1")
+        require(state.shape[-2:] == (1 << qubits, 2), "the plan is for another state")
+        require((words.dtype, matrices.dtype) == (state.dtype, F64), "wrong type of words")
+        require(words.size == matrices.size and matrices.shape[-2] >= gates, "too few words")
+        require(matrices.shape[:-2] in ((), state.shape[:-2]), "the words are of another batch")
+        require(len(self.param("bodies")) == len(self.regions), "each region needs a name")
+        require(self.param("unit_norm") in (0, 1), "unit_norm is 0 or 1")
         row = self.bodies["row"]
-        _require(len(row.args) == 8 and len(yielded(row)) == 2, "a row maps 8 values to 2")
+        require(len(row.args) == 8 and len(yielded(row)) == 2, "a row maps 8 values to 2")
 
 
 class AdjointOp(SweepOp):
@@ -304,12 +298,12 @@ class AdjointOp(SweepOp):
 
     def check(self) -> None:
         super().check()
-        _require(array_type(self.operands[3].type) == self.state, "the cotangent does not fit")
+        require(array_type(self.operands[3].type) == self.state, "the cotangent does not fit")
         shape = (self.entries, self.sums.shape[1], len(self.plan.gates), len(Overlap), 2)
-        _require(self.sums == ArrayType(shape, I64), "the sums do not fit")
+        require(self.sums == ArrayType(shape, I64), "the sums do not fit")
         for body in map(self.bodies.__getitem__, self.written[1:]):
             gives = [dtype_of(value) for value in yielded(body)]
-            _require(len(body.args) == 4 and gives == [I64], "a dot maps 4 words to an int64")
+            require(len(body.args) == 4 and gives == [I64], "a dot maps 4 words to an int64")
 
 
 KERNEL = Dialect(

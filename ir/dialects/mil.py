@@ -13,8 +13,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 
 from samebits.ir import digits
 from samebits.ir.dialects.attributes import array_type, dtype_of
-from samebits.ir.dialects.base import Op
-from samebits.ir.dialects.kernel import _require
+from samebits.ir.dialects.base import Op, require
 from samebits.ir.types import BOOL, BOOLS, F16, F64, INTEGERS, ArrayType, Data
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal")
@@ -34,7 +33,7 @@ def bound_of(fn: str, operands: Sequence[Data]) -> Data:
 
     That also bounds every partial sum, in any order or grouping, and after any fusing of ops.
     """
-    _require(len(OPERANDS.get(fn, "").split()) == len(operands) > 0, f"cannot prove {fn} exact")
+    require(len(OPERANDS.get(fn, "").split()) == len(operands) > 0, f"cannot prove {fn} exact")
     x, y = operands[0], operands[-1]
     if fn in ("add", "sub"):
         return np.asarray(x + y)
@@ -61,7 +60,7 @@ class ConstOp(Op):
         )
 
     def check(self) -> None:
-        _require(bool((self.value == np.rint(self.value)).all()), "a constant holds integers")
+        require(bool((self.value == np.rint(self.value)).all()), "a constant holds integers")
 
 
 class ComputeOp(Op):
@@ -109,22 +108,22 @@ class ModelOp(Op):
             fn = op.fn if isinstance(op, ComputeOp) else op.name
             bounds[result] = bound_of(fn, [bounds[operand] for operand in op.operands])
             wanted = result_type(fn, bounds[result], self.layout.lanes)
-            _require(array_type(result.type) == wanted, f"{fn} gives {wanted}")
+            require(array_type(result.type) == wanted, f"{fn} gives {wanted}")
         return int(max(bound.max() for bound in bounds.values()))
 
     def check(self) -> None:
         layout, last = self.layout, self.body.last_op
-        _require(layout.radix > 1 and layout.radix.bit_count() == 1, "the radix is a power of two")
-        _require(layout.width in (digits.BYTE, 32, 64), "operands have 8, 32 or 64 bits")
+        require(layout.radix > 1 and layout.radix.bit_count() == 1, "the radix is a power of two")
+        require(layout.width in (digits.BYTE, 32, 64), "operands have 8, 32 or 64 bits")
         inputs = [ArrayType(port.shape(layout.lanes), F16) for port in digits.ports(layout)]
-        _require([*map(array_type, self.body.arg_types)] == inputs, "the inputs do not fit")
+        require([*map(array_type, self.body.arg_types)] == inputs, "the inputs do not fit")
         longest = max(max(one.shape) for one in inputs)
-        _require(longest <= LONGEST_AXIS, f"an axis has at most {LONGEST_AXIS} elements")
-        _require(isinstance(last, ReturnOp) and len(last.operands) == 1, "returns one value")
+        require(longest <= LONGEST_AXIS, f"an axis has at most {LONGEST_AXIS} elements")
+        require(isinstance(last, ReturnOp) and len(last.operands) == 1, "returns one value")
         assert last is not None
         size = layout.results * len(digits.powers(layout)) * layout.lanes
-        _require(array_type(last.operand_types[0]).size == size, "the output does not fit")
-        _require(
+        require(array_type(last.operand_types[0]).size == size, "the output does not fit")
+        require(
             (peak := self.peak()) <= digits.EXACT,
             f"in radix {layout.radix}, a partial sum of the model {self.param('name')} can reach "
             f"{peak}, but float16 is exact only up to {digits.EXACT}",
@@ -141,12 +140,12 @@ class CallOp(Op):
     def check(self) -> None:
         callee, ops = self.param("callee"), getattr(self.get_toplevel_object(), "ops", ())
         found = [op.layout for op in ops if isinstance(op, ModelOp) and op.param("name") == callee]
-        _require(len(found) == 1, f"needs one model called {callee}")
+        require(len(found) == 1, f"needs one model called {callee}")
         (layout,), counts = found, (len(self.operands), len(self.results))
-        _require(counts == (layout.arity, layout.results), f"does not fit {callee}")
+        require(counts == (layout.arity, layout.results), f"does not fit {callee}")
         for dtype in map(dtype_of, self.operands):
             fits = dtype in INTEGERS | BOOLS and 8 * dtype.itemsize <= layout.width
-            _require(fits, f"the bound of {callee} does not hold for {dtype}")
+            require(fits, f"the bound of {callee} does not hold for {dtype}")
 
 
 MIL = Dialect("mil", [ModelOp, ConstOp, ComputeOp, ReturnOp, CallOp])

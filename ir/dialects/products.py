@@ -6,7 +6,9 @@ from typing import NamedTuple
 from xdsl.ir import Block
 
 from samebits.ir.dialects.attributes import array_type, dtype_of
-from samebits.ir.dialects.kernel import GridOp, KernelOp, _require, yielded
+from samebits.ir.dialects.base import require
+from samebits.ir.dialects.kernel import GridOp, KernelOp, yielded
+from samebits.ir.layouts import Layout
 from samebits.ir.types import I32, I64, DType, Shape
 
 # Each run of this many terms is one chain of fma.
@@ -48,6 +50,11 @@ class Factor(NamedTuple):
     @property
     def axes(self) -> tuple[Axis, Axis, Axis]:
         return self.batch, self.free, self.depth
+
+    @property
+    def layout(self) -> Layout:
+        levels = [level for axis in self.axes for level in axis.levels]
+        return Layout(tuple(n for n, _ in levels), tuple(step for _, step in levels), self.offset)
 
     def encoded(self) -> Shape:
         """The offset, and for each axis the count of its levels and then the levels."""
@@ -99,19 +106,16 @@ class DotKernelOp(GridOp):
 
     def check(self) -> None:
         KernelOp.check(self)
-        _require(len(self.regions) == len(self.extents) == 3, "needs three regions and extents")
+        require(len(self.regions) == len(self.extents) == 3, "needs three regions and extents")
         *indices, total = map(dtype_of, self.body.args)
         count = 3 + len(self.scalars)
-        _require(indices in ([I32] * count, [I64] * count), f"the body takes {count} indices")
-        _require(total == self.dtype == dtype_of(self.operands[1]), "the factors' types differ")
+        require(indices in ([I32] * count, [I64] * count), f"the body takes {count} indices")
+        require(total == self.dtype == dtype_of(self.operands[1]), "the factors' types differ")
         for block, arity in ((self.term, 3), (self.gather, 2)):
             dtypes = [dtype_of(value) for value in (*block.args, *yielded(block))]
-            _require(dtypes == [total] * (arity + 1), f"needs a function of {arity} {total}")
+            require(dtypes == [total] * (arity + 1), f"needs a function of {arity} {total}")
         for factor, operand, free in zip(self.factors, self.operands, self.extents[1:]):
             extents = [axis.extent for axis in factor.axes]
-            _require(extents == [self.extents[0], free, self.depth], "a layout does not fit")
-            reaches = [(n - 1) * stride for axis in factor.axes for n, stride in axis.levels]
-            lowest = factor.offset + sum(min(reach, 0) for reach in reaches)
-            highest = factor.offset + sum(max(reach, 0) for reach in reaches)
-            size = array_type(operand.type).size
-            _require(0 <= lowest and highest < size, "a layout leaves its operand")
+            require(extents == [self.extents[0], free, self.depth], "a layout does not fit")
+            fits = factor.layout.fits(array_type(operand.type).size)
+            require(fits, "a layout leaves its operand")

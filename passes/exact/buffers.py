@@ -37,9 +37,8 @@ def _copy(user: Operation, number: int) -> None:
 
     if source.type.nbytes:
         extents = (source.type.nbytes // unit.itemsize,)
-        user.operands[number] = map_kernel(builder, extents, [source], [source.type], body)[
-            0
-        ].handle
+        (copied,) = map_kernel(builder, extents, [source], [source.type], body)
+        user.operands[number] = copied.handle
 
 
 def _assign(block: Block, donated: Container[int]) -> None:

@@ -13,6 +13,7 @@ from samebits.ir import ops
 from samebits.ir.builder import IRBuilder, rewrite
 from samebits.ir.composites.philox import philox
 from samebits.ir.dialects.base import DefinedOp
+from samebits.ir.dialects.products import RUN
 from samebits.ir.kernel_builder import BodyBuilder, map_kernel
 from samebits.ir.types import (
     BOOL,
@@ -26,12 +27,12 @@ from samebits.ir.types import (
     signed_like,
     width,
 )
-from samebits.ir.value import Value, call, fma, where
+from samebits.ir.value import Value, call, where
 from samebits.passes.exact import scatters
+from samebits.passes.exact.products import term
 from samebits.passes.exact.scans import around, scan
 from samebits.passes.hints import Hints
 
-_DOT_RUN = 256
 _DOT_ROWS = 8
 
 
@@ -67,21 +68,19 @@ def _dot(builder: IRBuilder, a: Value, b: Value) -> Value:
                 k = start + offset
                 right = inner.load(1, (matrix * depth + k) * columns + column, dtype)
                 lefts = (inner.load(0, (top + row) * depth + k, dtype) for row in range(height))
-                if dtype in FLOATS:
-                    return [fma(left, right, sum) for left, sum in zip(lefts, sums)]
-                return [left * right + sum for left, sum in zip(lefts, sums)]
+                return [term(left, right, sum) for left, sum in zip(lefts, sums)]
 
             run = inner.loop(band.like(length), zeros, step)
             return [total + part for total, part in zip(totals, run)]
 
-        whole, rest = divmod(depth, _DOT_RUN)
+        whole, rest = divmod(depth, RUN)
         totals = zeros
         if whole:
             totals = inner.loop(
-                band.like(whole), zeros, lambda k, *sums: add_run(k * _DOT_RUN, _DOT_RUN, sums)
+                band.like(whole), zeros, lambda k, *sums: add_run(k * RUN, RUN, sums)
             )
         if rest:
-            totals = add_run(band.like(whole * _DOT_RUN), rest, totals)
+            totals = add_run(band.like(whole * RUN), rest, totals)
         for row, total in enumerate(totals):
             inner.store(2, (top + row) * columns + column, total)
 

@@ -45,9 +45,7 @@ class Frame:
         self.extents = [[extent] for extent in axes]
         self.whole = whole
         while split := self._wanted_split(locate):
-            assert isinstance(split.counter.name, tuple)
-            axis, k = split.counter.name
-            self.extents[axis][k : k + 1] = [split.counter.extent // split.factor, split.factor]
+            split.apply(self.extents)
 
         counters = [c for axis in self._counters() for c in axis if c.extent > 1]
         if len(counters) < (1 if whole is None or whole < len(axes) - 1 else 2):

@@ -40,6 +40,12 @@ class Split(Exception):
         self.counter = counter
         self.factor = factor
 
+    def apply(self, extents: list[list[int]]) -> None:
+        """`extents` has a list for each axis. The counter is named (axis, place in that list)."""
+        assert isinstance(self.counter.name, tuple)
+        axis, k = self.counter.name
+        extents[axis][k : k + 1] = [self.counter.extent // self.factor, self.factor]
+
 
 class Index(NamedTuple):
     terms: tuple[tuple[Counter | Division, int], ...] = ()

@@ -55,9 +55,7 @@ def _layout(shape: Shape, views: Sequence[ViewOp]) -> tuple[int, list[Axis]] | N
                 index = index.through(**view.params)
             break
         except Split as split:
-            assert isinstance(split.counter.name, tuple)
-            axis, k = split.counter.name
-            extents[axis][k : k + 1] = [split.counter.extent // split.factor, split.factor]
+            split.apply(extents)
     strides = dict(index.terms)
     if not all(isinstance(atom, Counter) for atom in strides):
         return None

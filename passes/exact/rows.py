@@ -165,10 +165,8 @@ class _RowElements(Elements):
 
 def rows_kernel(rows: Rows) -> dict[SSAValue, SSAValue]:
     """Inserts the kernel, and gives its result for each value that it stores."""
-    last, domain = (
-        rows.groups[-1],
-        ArrayType((rows.count, rows.length), rows.groups[0].domain.dtype),
-    )
+    last = rows.groups[-1]
+    domain = ArrayType((rows.count, rows.length), rows.groups[0].domain.dtype)
     inlined = {op for group in rows.groups for op in (group.root, *group.inlined)}
     merged = Group(last.root, last.position, domain, inlined, rows.stored)
 

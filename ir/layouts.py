@@ -22,6 +22,11 @@ class Layout(NamedTuple):
         lowest = self.offset + sum(reach for reach in reaches if reach < 0)
         return range(lowest, lowest + sum(map(abs, reaches)) + 1)
 
+    def fits(self, size: int) -> bool:
+        """Whether it stays inside an array of this many elements."""
+        span = self.span()
+        return 0 <= span.start and span.stop <= size
+
 
 @lru_cache(maxsize=1024)
 def in_c_order(shape: Shape) -> Layout:
@@ -32,6 +37,13 @@ def in_c_order(shape: Shape) -> Layout:
 def transposed(shape: Shape, order: tuple[int, ...]) -> Layout:
     strides = c_strides(shape)
     return Layout(tuple(shape[k] for k in order), tuple(strides[k] for k in order), 0)
+
+
+@lru_cache(maxsize=1024)
+def stretched(own: Shape, shape: Shape) -> Layout:
+    """An array of the shape `own`, broadcast to `shape`."""
+    strides = [0 if extent == 1 else stride for extent, stride in zip(own, c_strides(own))]
+    return Layout(shape, (0,) * (len(shape) - len(own)) + tuple(strides), 0)
 
 
 def _unravel(position: int, axes: Sequence[tuple[int, int]]) -> list[int]:

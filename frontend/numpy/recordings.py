@@ -15,7 +15,7 @@ _Step = tuple[OpDef, tuple[int, ...], Params, ArrayType]
 
 
 @lru_cache(maxsize=1024)
-def _recipe(
+def _recording(
     function: Callable[..., Array], settings: tuple[Hashable, ...], *types: ArrayType
 ) -> list[_Step]:
     """Empty if the function records no op, or makes a constant, whose device it may choose."""
@@ -40,7 +40,7 @@ def follow(function: Callable[..., Array], arrays: tuple[Array, ...], *settings:
     settings and the arrays' types. No array may be weak.
     """
     nodes = [*map(_NODE, arrays)]
-    steps = _recipe(function, settings, *map(_TYPE, nodes))
+    steps = _recording(function, settings, *map(_TYPE, nodes))
     if not steps:
         return function(*arrays, *settings)
     for op, sources, params, result in steps:
