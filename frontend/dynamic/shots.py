@@ -12,7 +12,7 @@ from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.state import State
 from samebits.frontend.dynamic.plan import plan_of
 from samebits.frontend.dynamic.states import States
-from samebits.frontend.dynamic.tree import Walk
+from samebits.frontend.dynamic.tree import Branch, Walk
 from samebits.ir.types import U8, U64, Data
 from samebits.runtime.evidence import Evidence
 from samebits.runtime.progress import WATCHER
@@ -63,6 +63,7 @@ class Shots:
             States(circuit, device, optimize),
             seed,
         )
+        self._words = -(-sum(self._plan.widths) // 64)
         dirty = -1 if initial is None else initial
         self._walk = Walk(self._plan, self._states, start, dirty, seed, max_trips)
 
@@ -77,49 +78,76 @@ class Shots:
         return time.perf_counter() - self._started - self._states.program_seconds
 
     def last_state(self, shot: int) -> State:
-        words = next(self._walk.leaves(range(shot, shot + 1))).state
+        words = next(self._walk.leaves(np.array([shot], U64))).state
         assert words is not None
         words.node.evidence = self.evidence
         return State(words)
 
-    def _batch(self, batch: range, words: int, advance: Callable[[int], None]) -> Data:
-        plan, records = self._plan, np.zeros((len(batch), words), U64)
-        indices, done = np.zeros(len(batch), U64), batch.start
-        for leaf in self._walk.leaves(batch):
-            rows = (leaf.shots - np.uint64(batch.start)).astype(np.intp)
-            bits = leaf.memory.bits & ~sum(1 << bit for bit in plan.final)
-            records[rows] = np.frombuffer(bits.to_bytes(8 * words, "little"), "<u8")
-            if plan.final:
-                assert leaf.state is not None
-                draws = partial(leaf.take_draw, self._seed)
-                indices[rows] = self._states.sample(
-                    leaf.state, self._seed, batch, leaf.shots, leaf.draw, draws
-                )
-            advance(done := done + len(rows))
+    def _read_out(self, leaf: Branch, batch: range, records: Data, indices: Data) -> Data:
+        """Fills the leaf's rows with its bits and its last sample, and gives those rows."""
+        plan, rows = self._plan, (leaf.shots - np.uint64(batch.start)).astype(np.intp)
+        bits = leaf.memory.bits & ~sum(1 << bit for bit in plan.final)
+        records[rows] = np.frombuffer(bits.to_bytes(8 * self._words, "little"), "<u8")
+        if plan.final:
+            assert leaf.state is not None
+            draws = partial(leaf.take_draw, self._seed)
+            indices[rows] = self._states.sample(
+                leaf.state, self._seed, batch, leaf.shots, leaf.draw, draws
+            )
+        return rows
+
+    def _with_final_bits(self, records: Data, indices: Data) -> Data:
         # Bits that are as far from their qubits move together.
         masks: Counter[tuple[int, int]] = Counter()
-        for bit, qubit in plan.final.items():
+        for bit, qubit in self._plan.final.items():
             masks[bit // 64, bit % 64 - qubit] |= 1 << qubit
         for (word, distance), mask in masks.items():
             chosen = indices & np.uint64(mask)
             records[:, word] |= chosen << distance if distance > 0 else chosen >> -distance
         return records
 
+    def _batch(self, batch: range, advance: Callable[[int], None]) -> Data:
+        records, indices = np.zeros((len(batch), self._words), U64), np.zeros(len(batch), U64)
+        done = batch.start
+        for leaf in self._walk.leaves(np.arange(batch.start, batch.stop, dtype=U64)):
+            advance(done := done + len(self._read_out(leaf, batch, records, indices)))
+        return self._with_final_bits(records, indices)
+
+    def _counted(self, records: Data) -> dict[str, int]:
+        found, counts = _distinct(records)
+        return dict(zip(_keys(found, self._plan.widths), counts.tolist()))
+
+    def batches(self, shots: int) -> Iterator[range]:
+        size = min(_SHOTS_AT_ONCE, _BITS_AT_ONCE // 64 // self._words)
+        return (range(start, min(start + size, shots)) for start in range(0, shots, size))
+
+    def instalments(
+        self, batch: range, shots: Data, pause: Callable[[int], bool]
+    ) -> Iterator[tuple[Data, dict[str, int]]]:
+        """
+        Runs some shots of a batch. `pause` is told how many more have finished. If it says so, and
+        at the end, this gives the shots that have finished since the last time, and their counts.
+        """
+        records, indices = np.zeros((len(batch), self._words), U64), np.zeros(len(batch), U64)
+        finished, left = [], len(shots)
+        for leaf in self._walk.leaves(shots):
+            finished.append(self._read_out(leaf, batch, records, indices))
+            left -= len(leaf.shots)
+            if pause(len(leaf.shots)) or not left:
+                rows, finished = np.concatenate(finished), []
+                counts = self._counted(self._with_final_bits(records[rows], indices[rows]))
+                yield rows + batch.start, counts
+
     def records(self, shots: int) -> Iterator[Data]:
         """For each batch, a row of uint64 for each shot, with bit 0 lowest in the first."""
-        words = -(-sum(self._plan.widths) // 64)
-        size = min(_SHOTS_AT_ONCE, _BITS_AT_ONCE // 64 // words)
         # Progress is in shots, so the stretches must not report their gates.
         watcher = WATCHER.get()
         report = watcher.advance if watcher else None
         try:
             if watcher:
                 watcher.advance = None
-            for start in range(0, shots, size):
-                batch = range(start, min(start + size, shots))
-                yield self._batch(
-                    batch, words, lambda done: report(done, shots) if report else None
-                )
+            for batch in self.batches(shots):
+                yield self._batch(batch, lambda done: report(done, shots) if report else None)
         finally:
             if watcher:
                 watcher.advance = report
@@ -133,7 +161,6 @@ class Shots:
     def counts(self, shots: int) -> dict[str, int]:
         total: dict[str, int] = {}
         for records in self.records(shots):
-            found, counts = _distinct(records)
-            more = dict(zip(_keys(found, self._plan.widths), counts.tolist()))
+            more = self._counted(records)
             total = dict(sorted((Counter(total) + Counter(more)).items())) if total else more
         return total

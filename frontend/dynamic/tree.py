@@ -98,9 +98,9 @@ class Walk:
     _waiting: list[Branch] = field(default_factory=list)
     _spare: int | None = None
 
-    def leaves(self, batch: range) -> Iterator[Branch]:
-        """Each finished branch. Its state is good until the next is asked for."""
-        self._waiting = [Branch(np.arange(len(batch), dtype=U64) + np.uint64(batch.start))]
+    def leaves(self, shots: Data) -> Iterator[Branch]:
+        """Each finished branch of these shots. Its state is good until the next is asked for."""
+        self._waiting = [Branch(shots)]
         while self._waiting:
             branch = self._waiting.pop()
             if branch.state is None:
