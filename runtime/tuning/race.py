@@ -8,11 +8,11 @@ program. Those that do take turns with the base, so that a change in the machine
 import contextlib
 import statistics
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from samebits.codegen.program import Target
 from samebits.codegen.variants import BASE, Family
+from samebits.ir import interrupts
 from samebits.ir.errors import Error, MismatchError, UnsupportedError
 from samebits.runtime import cache, costs, machine, settings
 from samebits.runtime.device import Buffer
@@ -104,7 +104,7 @@ class _Race:
                     variant.status, variant.reason = "same", None
                 else:
                     made[variant.name] = entrant
-        with ThreadPoolExecutor(len(batch)) as pool:
+        with interrupts.workers(len(batch)) as pool:
             builds = {name: pool.submit(entrant.build) for name, entrant in made.items()}
         if made:
             self.building = (self.turns.now() - started) / len(made)
