@@ -318,3 +318,18 @@ def test_no_variant_is_discarded(device, program, monkeypatch):
     report = sb.tune(*args, device=device, budget=float("inf"), save=False)
     variants = [variant for heat in report.heats for variant in heat.variants]
     assert variants and [variant for variant in variants if variant.status == "discarded"] == []
+
+
+def test_quick_pieces_do_not_lead_to_a_long_one(monkeypatch):
+    """Tiles of zeros are skipped, so a sweep's first pieces may take no time."""
+    monkeypatch.setenv("SAMEBITS_THREADS", "1")
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(turns, "perf_counter", lambda: clock.now)
+    step = SimpleNamespace(entries=1, plan=SimpleNamespace(step_bounds=[0, 120]))
+    whole = SimpleNamespace(scalars=((1 << 15) - 1, (1 << 30) - (1 << 15), 0))
+    monkeypatch.setattr(turns, "on_tiles", lambda launch, spread, fixed: spread)
+    spreads = []
+    turns.Turns(open_device("cpu"), None).in_pieces(step, 0, spreads.append, whole)
+    tiles = [1 << spread.bit_count() for spread in spreads]
+    assert sum(tiles) == 1 << 15
+    assert min(tiles) < max(tiles) and max(tiles) * 128 << 15 <= 1 << 26

@@ -1,6 +1,7 @@
 """Builds a program with the variants that the tuning file has for its device."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,9 @@ from samebits.runtime import lowering
 from samebits.runtime.device import Device
 from samebits.runtime.targets import families_of
 from samebits.runtime.tuning import file
+
+# Winners of a race that was not saved, by family. They come before the file's, and after its pins.
+PREFERRED: ContextVar[Mapping[str, str] | None] = ContextVar("preferred", default=None)
 
 
 def families_for(module: ModuleOp, target: Target) -> list[Family[Any]]:
@@ -36,7 +40,8 @@ def with_choices(target: Target, choices: Mapping[str, str]) -> Target:
 def tuned_target(device: Device, module: ModuleOp) -> Target:
     """With no tuning file, this costs one failed `stat`."""
     assert device.target is not None
-    if not (tuning := file.read()):
+    tuning, preferred = file.read(), PREFERRED.get() or {}
+    if not tuning and not preferred:
         return device.target
 
     from samebits.runtime.tuning.models import model_of
@@ -44,7 +49,8 @@ def tuned_target(device: Device, module: ModuleOp) -> Target:
     model, choices = model_of(device), {}
     for family in families_for(module, device.target):
         entry = tuning.entry(model, family.name)
-        choices[family.name] = known(family, entry.pin, entry.winner, BASE)[0]
+        names = entry.pin, preferred.get(family.name), entry.winner, BASE
+        choices[family.name] = known(family, *names)[0]
     return with_choices(device.target, choices)
 
 

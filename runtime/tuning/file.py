@@ -6,7 +6,6 @@ People edit it and other releases share it, so a write keeps every field that it
 
 import json
 import os
-import shutil
 import stat
 import warnings
 from collections.abc import Iterator, Mapping
@@ -20,6 +19,7 @@ from blake3 import blake3
 from samebits.ir.errors import Error, TraceError, UnsupportedError
 from samebits.runtime import settings
 from samebits.runtime.documents import parse_json
+from samebits.runtime.outputs import write_whole
 from samebits.runtime.tuning import TuningWarning
 
 KIND, VERSION = "samebits tuning", 1
@@ -55,7 +55,8 @@ def _entry(fields: Any) -> Entry:
 
 def _decoded(data: bytes, path: Path) -> Fields:
     """JSON's reader knows each encoding that an editor may save in."""
-    if not data.strip():
+    # A file that an editor has emptied may still have a byte-order mark.
+    if not data.decode(json.detect_encoding(data), "replace").strip():
         return _empty()
     try:
         fields, repeated = parse_json(data)
@@ -148,20 +149,6 @@ def _locked() -> Iterator[tuple[Path, bytes]]:
         raise Error(f"cannot write the tuning file {path}: {error.strerror}", hint=hint) from None
 
 
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def require_writable() -> None:
     """Finds out before a race what would go wrong after it."""
     with _locked() as (path, data):
@@ -189,8 +176,8 @@ def store(model: str, family: str, result: Mapping[str, Any]) -> None:
         families[family].update(result)
         if is_lossy:
             kept = path.with_name(f"{path.name}.damaged-{blake3(data).hexdigest(4)}")
-            _replace(kept, data)
-        _replace(path, json.dumps(fields, indent=2).encode() + b"\n")
+            write_whole(kept, data)
+        write_whole(path, json.dumps(fields, indent=2).encode() + b"\n")
         _read.cache_clear()
     if is_lossy:
         warn(f"the damaged tuning file was kept as {kept}")

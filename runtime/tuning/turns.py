@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from samebits.codegen.program import Launch, Step
 from samebits.codegen.sweep_steps import Sweeps, on_tiles
+from samebits.runtime import host, machine, settings
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.sweeps import SweepRunner
 
@@ -18,6 +19,8 @@ Turn: TypeAlias = Callable[[], AbstractContextManager[Any]]
 SLICE_SECONDS = 0.2
 # Amplitudes times gates in the first piece of a sweep. Moving a tile counts as a few gates.
 _FIRST_PIECE, _MOVING = 1 << 24, 8
+# Tiles of zeros take no time, so a quick piece says little of the next. These bound every piece.
+_MOST_FOR_A_THREAD, _MOST_FOR_A_CARD = 1 << 26, 1 << 33
 
 
 class Turns:
@@ -27,8 +30,10 @@ class Turns:
         self.is_shared = turn is not None
         self._device, self._turn = device, turn
         self._held = ExitStack()
-        self._since = self._waited = 0.0
-        self._piece = _FIRST_PIECE
+        self._since, self._waited = perf_counter(), 0.0
+        self._piece, self._largest = _FIRST_PIECE, _MOST_FOR_A_CARD
+        if device.space == host.SPACE:
+            self._largest = _MOST_FOR_A_THREAD * (settings.threads() or machine.processors())
 
     def now(self) -> float:
         """A clock that stands still while others have the device."""
@@ -68,10 +73,15 @@ class Turns:
         self.offer()
 
     def _sweep(self, step: Sweeps, sweep: int, launch: Callable[[Launch], None]) -> None:
-        """Tiles are independent, so a long sweep can run some of them at a time."""
-        whole, (first, last) = step.sweeps[sweep], step.plan.step_bounds[sweep : sweep + 2]
-        tile, spread, fixed = whole.scalars[:3]
-        work = step.entries * (last - first + _MOVING) << tile.bit_count()
+        self.in_pieces(step, sweep, launch, step.sweeps[sweep])
+
+    def in_pieces(
+        self, step: Sweeps, sweep: int, launch: Callable[[Launch], None], part: Launch
+    ) -> None:
+        """Tiles are independent, so a long sweep, or a `part` of one, can run some at a time."""
+        first, last = step.plan.step_bounds[sweep : sweep + 2]
+        tile, spread, fixed = part.scalars[:3]
+        work = step.entries * (int(last - first) + _MOVING) << tile.bit_count()
         left = [(spread, fixed)]
         while left:
             spread, fixed = left.pop()
@@ -81,9 +91,9 @@ class Turns:
                 left += [(spread ^ highest, fixed | highest), (spread ^ highest, fixed)]
                 continue
             started = self.now()
-            launch(on_tiles(whole, spread, fixed))
+            launch(part if spread == part.scalars[1] else on_tiles(part, spread, fixed))
             self.offer()
             if (seconds := self.now() - started) > SLICE_SECONDS:
                 self._piece = size // 2
             elif seconds < SLICE_SECONDS / 4:
-                self._piece = max(self._piece, 2 * size)
+                self._piece = min(max(self._piece, 2 * size), self._largest)
