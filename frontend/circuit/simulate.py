@@ -20,6 +20,7 @@ from samebits.frontend.circuit.state import State, settled
 from samebits.frontend.circuit.storage import first_dynamic
 from samebits.frontend.graph import caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, OutOfRangeError, UnsupportedError
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.table import MAX_QUBITS
 from samebits.ir.types import I64, U8, Data
 from samebits.runtime.devices import device_name
@@ -91,6 +92,7 @@ def shots_of(
     return Shots(circuit, device, start, _basis_index(initial), seed, max_trips, optimize)
 
 
+@default_float_mode
 def simulate(
     circuit: Circuit,
     format: str = "q30",
@@ -162,6 +164,7 @@ def count_outcomes(circuit: Circuit, state: State, shots: int, seed: int) -> dic
     return dict(sorted(zip(keys, outcomes.values())))
 
 
+@default_float_mode
 def sample(
     circuit: Circuit,
     shots: int = 1024,
@@ -190,6 +193,7 @@ def sample(
         return count_outcomes(circuit, state, shots, seed)
 
 
+@default_float_mode
 def measured_bits(
     circuit: Circuit, shots: int, seed: int, format: str, device: str | None, optimize: int = 0
 ) -> Data:
@@ -205,6 +209,7 @@ def measured_bits(
     return bits
 
 
+@default_float_mode
 def lower(
     circuit: Circuit,
     target: str = "cpu",

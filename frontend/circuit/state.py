@@ -17,6 +17,7 @@ from samebits.frontend.numpy import elementwise, random
 from samebits.frontend.regions import IN_BRANCH
 from samebits.ir import ops
 from samebits.ir.errors import TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.formats import format_name, one
 from samebits.ir.types import COMPLEX, F64, I32, I64, U64, Data
 from samebits.runtime.evidence import Evidence
@@ -108,6 +109,7 @@ class State:
             return asarray(np.zeros(0, I64), device=self.words.node.device)
         return settled(Array(record(ops.SAMPLE, self.words.node, stream, shape=(count,))))
 
+    @default_rounding
     def expectation(self, observable: str | Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Array:
         """Of one Pauli string such as "Z0 X2", or of a sum of them with real coefficients."""
         if isinstance(observable, str):
