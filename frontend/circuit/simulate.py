@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samebits.frontend.array import Array, asarray
+from samebits.frontend.charts.api import Counts
 from samebits.frontend.circuit.blocks import require_closed
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.nodes import (
@@ -188,9 +189,9 @@ def sample(
     with checking(check):
         if _is_dynamic(circuit, format, initial, optimize):
             runs = shots_of(circuit, format, device, initial, optimize, seed, max_trips)
-            return runs.counts(shots)
+            return Counts(runs.counts(shots))
         state = simulate(circuit, format, device, initial, optimize)
-        return count_outcomes(circuit, state, shots, seed)
+        return Counts(count_outcomes(circuit, state, shots, seed))
 
 
 @default_float_mode

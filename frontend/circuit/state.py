@@ -82,6 +82,11 @@ class State:
     def __repr__(self) -> str:
         return f"<State of {self.num_qubits} qubits in {self.format}, on {self.device}>"
 
+    def _repr_svg_(self) -> str | None:
+        from samebits.frontend.charts.api import svg_for_notebook
+
+        return svg_for_notebook(self)
+
     @property
     def amplitudes(self) -> Array:
         """The words' exact values: complex64 for c64, and otherwise complex128."""
