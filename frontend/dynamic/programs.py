@@ -5,6 +5,9 @@ Qubits, outcomes, factors and angles are data, so a circuit needs one program fo
 stretch of gates, and a few more.
 """
 
+from contextvars import ContextVar
+from typing import Any
+
 import numpy as np
 
 from samebits.frontend.array import Array
@@ -60,7 +63,12 @@ def sample(words: Array, stream: Array, count: int) -> Array:
     return Array(record(ops.SAMPLE, words.node, stream.node, shape=(count,)))
 
 
-APPLY = compile(apply, static=("table", "optimize"), donate="words")
+def compiled_apply() -> Any:
+    return compile(apply, static=("table", "optimize"), donate="words")
+
+
+# It keeps the code of every stretch, so a caller that wants to free that sets one of its own.
+APPLY: ContextVar[Any] = ContextVar("apply", default=compiled_apply())  # noqa: B039
 WEIGHTS = compile(weights)
 HALVES = compile(halves)
 COLLAPSE = compile(collapse, donate="words")

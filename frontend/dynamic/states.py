@@ -104,7 +104,7 @@ class States:
         """Errors count gates as the circuit has them, from `first`."""
         try:
             result: Array = self._run(
-                state, what, operands[1], lambda: programs.APPLY(state, *operands, optimize)
+                state, what, operands[1], lambda: programs.APPLY.get()(state, *operands, optimize)
             )
         except (OutOfRangeError, MismatchError) as error:
             if (own := error.gate) is not None:
