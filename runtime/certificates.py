@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from blake3 import blake3
 
 from samebits.ir.errors import MismatchError, OutOfRangeError, TraceError, UnsupportedError
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.types import Data
 from samebits.runtime.device import Device
 from samebits.runtime.devices import device_name
@@ -170,6 +171,7 @@ def _shortened(toolchain: str, length: int = 600) -> str:
     return f"{toolchain.splitlines()[0][:length]} (BLAKE3 {blake3(toolchain.encode()).hexdigest()})"
 
 
+@default_float_mode
 def certify(
     device: str | None = None,
     *,

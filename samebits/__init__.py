@@ -4,6 +4,10 @@
 # mypy: implicit-reexport
 from math import e, inf, nan, pi
 
+# This comes first, as it shields the loading of the other modules.
+from samebits.ir import float_mode as _float_mode
+
+# isort: split
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.charts.api import plot
 from samebits.frontend.circuit.circuit import Circuit

@@ -1,12 +1,12 @@
 """Builds a design with mlir-aie, by running the folder's own script."""
 
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 from samebits.codegen.aie.kernel import packaged
+from samebits.codegen.tools import run_process
 from samebits.ir.errors import BuildError, UnavailableError
 
 _OUTPUTS = ("final.xclbin", "insts.bin")
@@ -22,7 +22,7 @@ def _script(python: str, folder: str, files: Mapping[str, str], *options: str) -
         Path(folder, name).write_text(text)
     command = [python, str(Path(folder, "build.py")), *options]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        done = run_process(command)
     except OSError as error:
         raise UnavailableError(f"cannot start {python}: {error.strerror}", hint=_INSTALL) from None
     output = done.stdout + done.stderr if done.returncode else done.stdout

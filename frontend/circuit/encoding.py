@@ -19,6 +19,7 @@ from samebits.frontend.classical.expressions import (
     Variable,
 )
 from samebits.frontend.classical.types import Type
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.types import F64, canonical
 
 HEADER = b"samebits circuit encoding 1\n"
@@ -67,6 +68,7 @@ class _Encoder:
         return _sized(b"l", b"".join(map(self.encode, self._fields(item))))
 
 
+@default_float_mode
 def encode(circuit: Circuit) -> bytes:
     storage = circuit.storage
     # Adding zero merges the two zeros, which give the same state.

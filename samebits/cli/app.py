@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -10,7 +11,8 @@ import typer
 
 import samebits
 from samebits.cli import compiler, machine, receipts, run, speed, verify
-from samebits.ir import errors
+from samebits.ir import errors, interrupts
+from samebits.ir.float_mode import default_rounding
 
 # 1: a check failed or a result left its range. 2: bad input. 3: the device cannot do it.
 _STATUSES: tuple[tuple[type[BaseException], int], ...] = (
@@ -23,6 +25,7 @@ _STATUSES: tuple[tuple[type[BaseException], int], ...] = (
     (errors.Error, 2),
     (OSError, 2),
 )
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Run quantum circuits with the same bits on every device.",
@@ -75,6 +78,7 @@ def _flush_output() -> None:
         raise
 
 
+@default_rounding
 def main() -> None:
     # Python has None for a stream that the shell closed.
     for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
@@ -89,6 +93,13 @@ def main() -> None:
         finally:
             gc.freeze()
             _flush_output()
+    except (KeyboardInterrupt, SystemExit) as ending:
+        if isinstance(ending, SystemExit) and ending.code != _INTERRUPTED:
+            raise
+        # A second Ctrl-C ends the process at once, with no traceback.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        interrupts.abandon_all()
+        sys.exit(_INTERRUPTED)
     except BrokenPipeError:
         sys.exit(1)
     except (errors.Error, MemoryError, OSError) as error:

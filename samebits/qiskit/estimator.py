@@ -15,6 +15,7 @@ from samebits.frontend.circuit.simulate import simulate
 from samebits.frontend.circuit.state import expectations, pauli_masks
 from samebits.frontend.numpy import random
 from samebits.frontend.transforms.api import vmap
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.formats import word_type
 from samebits.ir.reference.arrays import reduce
 from samebits.ir.types import F64, I64, Data
@@ -102,6 +103,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         job._submit()
         return job
 
+    @default_float_mode
     def _run(self, pubs: Sequence[Any], seed: int) -> Any:
         with checking(self._check):
             results = [self._run_pub(pub, seed, number) for number, pub in enumerate(pubs)]

@@ -18,6 +18,7 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import measured_bits
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.formats import word_type
 from samebits.ir.types import U8
 from samebits.qiskit.seeds import entry_seeds, job_seed
@@ -71,6 +72,7 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         job._submit()
         return job
 
+    @default_float_mode
     def _job(self, pubs: list[Any], seed: int) -> Any:
         with checking(self._check):
             results = [self._pub(pub, seed, number) for number, pub in enumerate(pubs)]
