@@ -16,6 +16,8 @@ from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, one_o
 from samebits.frontend.numpy.methods import Binary, arithmetic, binary, like_numpy, unary
 from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError, UnavailableError
+from samebits.ir.float_mode import default_rounding
+from samebits.ir.internals import internal
 from samebits.ir.types import COMPLEX, INTEGERS, Data, DType, Shape
 from samebits.runtime.devices import device_name
 from samebits.runtime.evidence import Evidence
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 NUMPY_HINT = "a NumPy array cannot hold or be indexed by traced values: use sb.asarray or sb.zeros"
 
 
+@internal("node", "alias", "made_in", "ignoring_writes")
 class Array:
     """
     An array whose ops are recorded, and run when a value is needed.
@@ -107,6 +110,7 @@ class Array:
 
     # Values. These evaluate the array.
 
+    @default_rounding
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
         try:
             return np.array(read(self.node), dtype, copy=copy)
@@ -115,12 +119,14 @@ class Array:
                 error.hint = f"{NUMPY_HINT}; otherwise {error.hint}"
             raise
 
+    @default_rounding
     def tolist(self) -> Any:
         return read(self.node).tolist()
 
     def tobytes(self, order: str = "C") -> bytes:
         return read(self.node).tobytes("C" if one_of(order, ("C", "F"), "order") == "C" else "F")
 
+    @default_rounding
     def item(self, *index: Any) -> Any:
         if index:
             is_flat = len(index) == 1 and not isinstance(index[0], tuple)
@@ -139,6 +145,7 @@ class Array:
             raise TraceError(f"a {self._node.type} is not a real number", where=caller())
         return self.item()
 
+    @default_rounding
     def __bool__(self) -> bool:
         return bool(self.item())
 
@@ -162,15 +169,18 @@ class Array:
     def __contains__(self, value: Any) -> bool:
         return bool(dispatch.functions()["any"](self == value))
 
+    @default_rounding
     def __repr__(self) -> str:
         if peeked(self._node).trace is not None:
             return f"Array(traced {self._node.type})"
         return "Array" + repr(read(peeked(self.node))).removeprefix("array")
 
+    @default_rounding
     def __str__(self) -> str:
         is_traced = peeked(self._node).trace is not None
         return repr(self) if is_traced else str(read(peeked(self.node)))
 
+    @default_rounding
     def __format__(self, spec: str) -> str:
         return format(Array(peeked(self.node)).item(), spec) if spec else str(self)
 

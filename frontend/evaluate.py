@@ -29,6 +29,7 @@ from samebits.frontend.graph import (
 )
 from samebits.ir import ops
 from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TooLargeError, TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.layouts import Layout
 from samebits.ir.reference import arrays
 from samebits.ir.types import COMPLEX, ArrayType, Data, canonical
@@ -112,6 +113,7 @@ def _may_fail(node: Node) -> bool:
     return node.op is ops.CHECK or (node.op is not None and not node.op.name.startswith("array."))
 
 
+@default_rounding
 def _run(outputs: list[Node], device: str, in_place: bool) -> None:
     """Computes the outputs with one program."""
     with GRAPH_LOCK():

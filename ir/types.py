@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits.ir.float_mode import default_float_mode
+
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Data: TypeAlias = NDArray[Any]
@@ -106,6 +108,7 @@ def merged_axes(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
     return axes
 
 
+@default_float_mode
 def spell(value: Any, dtype: DType) -> str:
     """
     A scalar as text that reads back to the same bits. Unlike floats, texts tell -0.0 from 0.0.
@@ -120,13 +123,13 @@ def spell(value: Any, dtype: DType) -> str:
         return str((int(value) - low) % (1 << width(dtype)) + low)
     if dtype == BOOL:
         return str(int(bool(value)))
-    with np.errstate(over="ignore"):
-        rounded = dtype.type(value)
+    rounded = dtype.type(value)
     if dtype in COMPLEX:
         return f"{float(rounded.real)!r} {float(rounded.imag)!r}"
     return repr(float(rounded))
 
 
+@default_float_mode
 def read_scalar(text: str, dtype: DType) -> Data:
     """The inverse of `spell`, as an array of rank 0."""
     if dtype in COMPLEX:

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from samebits.ir.builder import functions_of, main_of
 from samebits.ir.errors import BuildError, Error, TraceError
+from samebits.ir.internals import internal
 from samebits.ir.text import new_context, verify
 from samebits.passes.exact.buffers import Buffers
 from samebits.passes.exact.cleanup import CommonSubexpressions, DeadCode
@@ -73,6 +74,7 @@ def _require_pass(new: object) -> None:
         raise TraceError(f"the pass {type(new).__name__} has no name", hint=hint)
 
 
+@internal("semantic", "exact", "changing")
 @dataclass(frozen=True)
 class Pipeline:
     """The interpreter runs the result of `semantic`. Backends go on through `exact`."""

@@ -12,6 +12,7 @@ from samebits.frontend.graph import caller
 from samebits.frontend.numpy import views
 from samebits.frontend.numpy.arguments import as_dtype
 from samebits.ir.errors import Error, TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import BF16, COMPLEX, INTEGERS, Data, DType
 
 _NUMBERS = frozenset({bool, int, float, complex})
@@ -39,6 +40,7 @@ def _numpy_converts_exactly(source: DType, target: DType) -> bool:
     return source.kind in "biu" or target not in INTEGERS
 
 
+@default_rounding
 def _host_data(value: Any, dtype: DType | None) -> Data:
     """`value` in `dtype`, or in its own dtype if our `astype` must do the conversion."""
     try:

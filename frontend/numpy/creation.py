@@ -14,6 +14,7 @@ from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, as_in
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.manipulation import broadcast_to, diagonal, moveaxis
 from samebits.ir.errors import TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import BOOL, COMPLEX, F32, F64, HALVES, I64, INTEGERS, part_of
 
 __all__ = [
@@ -133,6 +134,7 @@ def _count(start: float, stop: float, step: float) -> int:
         raise TraceError(message, where=caller()) from None
 
 
+@default_rounding
 def arange(
     start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Array:

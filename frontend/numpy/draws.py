@@ -109,7 +109,7 @@ def _fraction(words: Array, dtype: DType) -> Array:
     """The words' top bits as a float in [0, 1), exactly."""
     digits = finfo(dtype).nmant + 1
     top = apply("shr", words, constant(width(words.dtype) - digits, words.dtype))
-    return cast(cast(top, F64 if dtype == F64 else F32) * 2.0**-digits, dtype)
+    return cast(cast(top, F64 if dtype == F64 else F32) * math.ldexp(1, -digits), dtype)
 
 
 def uniform(
@@ -129,7 +129,7 @@ def normal(key: Any, shape: Any = (), dtype: Any = F64) -> Array:
     wide = F64 if dtype == F64 else F32
     first, second = _draws(key, shape, _word(dtype), 2, _BITS_STREAM)
     # The whole word is used, so that the tails reach further than a float's digits would.
-    positive = (cast(first, wide) + 1) * 2.0 ** -width(wide)
+    positive = (cast(first, wide) + 1) * math.ldexp(1, -width(wide))
     radius = elementwise.sqrt(transcendental.log(positive) * -2)
     return cast(radius * transcendental.cos(_fraction(second, wide) * math.tau), dtype)
 

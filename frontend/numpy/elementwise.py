@@ -36,6 +36,7 @@ from samebits.frontend.numpy.ufuncs import (
 )
 from samebits.frontend.transforms.context import DIFFERENTIATING
 from samebits.ir.errors import TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import BOOL, COMPLEX, F64, INTEGERS, U64
 
 __all__ = """
@@ -188,6 +189,7 @@ def _round_integer(x: Array, unit: int) -> Array:
     return cast(multiply(multiply(add(units, up), unit), signs), x.dtype)
 
 
+@default_rounding
 def round(x: Any, /, decimals: int = 0) -> Array:
     """Rounds to a number of decimal places, ties to even."""
     array, decimals = asarray(x), as_int(decimals, "decimals")

@@ -9,6 +9,7 @@ from samebits.frontend.numpy import elementwise, reductions, views
 from samebits.frontend.numpy.arguments import as_axes, missing
 from samebits.frontend.numpy.promotion import EXACT, cast, widened
 from samebits.ir.errors import TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import COMPLEX, F64, DType, Shape, part_of
 
 
@@ -59,6 +60,7 @@ def _finished(result: Array, dtype: DType, axes: Shape, keepdims: bool) -> Array
     return views.reshaped(cast(result, dtype), shape)
 
 
+@default_rounding
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """sum(abs(x) ** ord) ** (1 / ord), over all the axes or those given."""
     array, dtype = _prepared(asarray(x))

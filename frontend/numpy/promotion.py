@@ -19,6 +19,7 @@ from samebits.frontend.numpy import views
 from samebits.frontend.numpy.arguments import as_dtype, one_of
 from samebits.frontend.numpy.maps import apply, checked
 from samebits.ir.errors import OutOfRangeError, TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import (
     ALL,
     BF16,
@@ -88,6 +89,7 @@ def _with_sticky_bit(numerator: int, digits: int) -> int:
     return -kept if numerator < 0 else kept
 
 
+@default_rounding
 def _new_constant(value: Scalar, dtype: DType) -> Array:
     if isinstance(value, complex) and dtype not in COMPLEX | BOOLS:
         raise TraceError(f"{value} is not a {dtype}", where=caller())
@@ -108,11 +110,15 @@ def _new_constant(value: Scalar, dtype: DType) -> Array:
     return views.literal(value, dtype)
 
 
+# Where the caller flushes subnormals, `repr` calls them 0.0.
+_exact_repr = default_rounding(repr)
+
+
 def constant_node(value: Scalar, dtype: DType) -> Node:
     """A Python number, rounded once. Recording each anew would double the cost of `a * 2.0`."""
     # Equality cannot tell the zeros apart, and finds no NaN.
     is_plain = value and value == value and type(value) is not complex
-    key = (value if is_plain else repr(value), dtype)
+    key = (value if is_plain else _exact_repr(value), dtype)
     found = _constants.get(key)
     if found is None or found.op is None:
         if len(_constants) >= _REMEMBERED_CONSTANTS:

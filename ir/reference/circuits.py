@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from samebits.ir import interrupts
 from samebits.ir.formats import bad_weight, bad_word, overflow
 from samebits.ir.gates import KINDS, OVERLAPS_OF, Overlap
 from samebits.ir.reference.philox import philox
@@ -54,6 +55,7 @@ def _pairs(cube: Data, gates: GateTable, gate: int) -> tuple[Data, Data]:
 
 
 def _apply_gate(cube: Data, dtype: DType, matrices: Data, gates: GateTable, gate: int) -> None:
+    interrupts.check()
     fixed, matrix = dtype == I32, matrices[..., gate, :].reshape(-1, 8)
     words = np.rint(matrix * 2.0**30) if fixed else matrix.astype(dtype)
     if not _fits(words, dtype):

@@ -8,12 +8,13 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from samebits.ir import control
+from samebits.ir import control, interrupts
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type, place_of
 from samebits.ir.dialects.base import DefinedOp
 from samebits.ir.dialects.control import ControlOp, ScanOp
 from samebits.ir.errors import Error, TooLargeError, UnsupportedError
+from samebits.ir.float_mode import default_float_mode
 from samebits.ir.types import ArrayType, Data
 
 _RELEASED = np.empty(0)
@@ -35,6 +36,7 @@ class _Block:
         self._results = [numbers[operand] for operand in terminator.operands]
 
     def __call__(self, *args: Data) -> list[Data]:
+        interrupts.check()
         values = list(args)
         for run, several, operands, dead, place in self._steps:
             try:
@@ -110,6 +112,6 @@ class Interpreter:
     def __init__(self, module: ModuleOp):
         self._main = _Block(main_of(module).body.block)
 
+    @default_float_mode
     def __call__(self, args: Sequence[Data]) -> list[Data]:
-        with np.errstate(all="ignore"):
-            return self._main(*args)
+        return self._main(*args)
