@@ -8,6 +8,7 @@ from math import e, inf, nan, pi
 from samebits.ir import float_mode as _float_mode
 
 # isort: split
+from samebits import random
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.charts.api import plot
 from samebits.frontend.circuit.circuit import Circuit
@@ -19,7 +20,6 @@ from samebits.frontend.control import *
 from samebits.frontend.loops import *
 from samebits.frontend.mlir import *
 from samebits.frontend.numpy import inspection as _inspection
-from samebits.frontend.numpy import random
 from samebits.frontend.numpy.bits import *
 from samebits.frontend.numpy.contraction import *
 from samebits.frontend.numpy.convolution import *
