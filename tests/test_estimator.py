@@ -115,3 +115,11 @@ def test_bad_input():
         Estimator().run([(ansatz(), "ZZ", sets())])
     with pytest.raises(sb.OutOfRangeError):
         Estimator().run([(ansatz(), SUM, np.append(sets(9), [[0, np.nan]], 0))]).result()
+
+
+def test_a_jobs_error_names_the_line_that_submitted_it():
+    job = Estimator().run([(QuantumCircuit(2), {"0Z": 1.0})])
+    with pytest.raises(
+        sb.TraceError, match=r"(?s)test_estimator.py.*'0Z' is not a Pauli.*as_paulis"
+    ):
+        job.result()

@@ -1,12 +1,11 @@
 """Qiskit's Estimator. Each entry has the bits of its circuit, bound and simulated alone."""
 
-import contextvars
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PrimitiveResult, PubResult
+from qiskit.primitives import BaseEstimatorV2, DataBin, PubResult
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
 from samebits.frontend.array import Array, asarray
@@ -15,13 +14,11 @@ from samebits.frontend.circuit.simulate import simulate
 from samebits.frontend.circuit.state import expectations, pauli_masks
 from samebits.frontend.numpy import random
 from samebits.frontend.transforms.api import vmap
-from samebits.ir.float_mode import default_float_mode
-from samebits.ir.formats import word_type
+from samebits.ir.errors import TraceError
 from samebits.ir.reference.arrays import reduce
 from samebits.ir.types import F64, I64, Data
-from samebits.qiskit.seeds import entry_seeds, job_seed
-from samebits.runtime.devices import device_name
-from samebits.runtime.evidence import check_level, checking
+from samebits.qiskit.jobs import Jobs
+from samebits.qiskit.seeds import entry_seeds
 
 # The states and matrices of one batch take about this much memory.
 _BATCH_BYTES = 64 << 20
@@ -40,6 +37,9 @@ class _Observables:
         for terms in observables.reshape(-1).tolist():
             self.strings.append(np.array([numbers.setdefault(k, len(numbers)) for k in terms], I64))
             self.coefficients.append(np.array(list(terms.values()), F64))
+        if others := [label for label in numbers if label.strip("IXYZ")]:
+            hint = "expand its projectors first, with SparseObservable.as_paulis()"
+            raise TraceError(f"the observable {others[0]!r} is not a Pauli string", hint=hint)
         # A label's last letter belongs to qubit 0.
         spelled = (
             " ".join(f"{letter}{q}" for q, letter in enumerate(label[::-1]) if letter != "I")
@@ -78,13 +78,8 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         check: str | None = None,
         optimize: int = 0,
     ):
-        self._word = word_type(format)
-        if not isinstance(seed, np.random.Generator):
-            job_seed(seed)
-        self._default_precision, self._seed = default_precision, seed
-        self._check = None if check is None else check_level(check)
-        self._device = None if device is None else device_name(device)
-        self._options: dict[str, Any] = {"format": format, "device": device, "optimize": optimize}
+        self._jobs = Jobs(seed, format, device, check, optimize)
+        self._default_precision = default_precision
 
     @property
     def default_precision(self) -> float:
@@ -92,22 +87,13 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
 
     @property
     def seed(self) -> np.random.Generator | int | None:
-        return self._seed
+        return self._jobs.seed
 
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> Any:
         """A job, whose result has one `PubResult` for each pub."""
         precision = self._default_precision if precision is None else precision
         coerced = [EstimatorPub.coerce(pub, precision) for pub in pubs]
-        # The job has a thread of its own, which should see `sb.checking` as the caller does.
-        job = PrimitiveJob(contextvars.copy_context().run, self._run, coerced, job_seed(self._seed))
-        job._submit()
-        return job
-
-    @default_float_mode
-    def _run(self, pubs: Sequence[Any], seed: int) -> Any:
-        with checking(self._check):
-            results = [self._run_pub(pub, seed, number) for number, pub in enumerate(pubs)]
-        return PrimitiveResult(results, metadata={"version": 2, "seed": seed})
+        return self._jobs.submit(self._run_pub, coerced)
 
     def _run_pub(self, pub: Any, seed: int, number: int) -> Any:
         def spread(shape: tuple[int, ...]) -> Data:
@@ -137,7 +123,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
                     found = self._expect(source, rows, observables.masks[strings], shot)
                     values[own] = observables.sums(chosen[own], sets[own] - start, strings, found)
             if pub.precision and seeds is not None:
-                keys = asarray(seeds.ravel(), device=self._device)
+                keys = asarray(seeds.ravel(), device=self._jobs.device)
                 values += pub.precision * np.asarray(vmap(random.normal)(keys))
         data = DataBin(evs=values.reshape(pub.shape), stds=np.zeros(pub.shape), shape=pub.shape)
         return PubResult(data, metadata=metadata)
@@ -150,7 +136,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         wanted = np.array([len(own) for own in observables.strings])[chosen].sum() / count
         if strings > 4 * (wanted + len(circuit)):
             return 1
-        nbytes = (2 * self._word.itemsize << circuit.num_qubits) + _GATE_BYTES * len(circuit)
+        nbytes = (2 * self._jobs.word.itemsize << circuit.num_qubits) + _GATE_BYTES * len(circuit)
         most = max(1, _BATCH_BYTES // (nbytes + 16 * strings))
         # Batches of one length share their program.
         return -(-count // -(-count // most))
@@ -160,8 +146,8 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
 
         def of_row(angles: Data | Array) -> Array:
             circuit = Circuit.from_qiskit(source, angles)
-            return expectations(simulate(circuit, **self._options, **shot), masks)
+            return expectations(simulate(circuit, **self._jobs.options, **shot), masks)
 
         if len(rows) < _SMALLEST_BATCH or not rows.size:
             return np.array([np.asarray(of_row(row)) for row in rows])
-        return np.asarray(vmap(of_row)(asarray(rows, device=self._device)))
+        return np.asarray(vmap(of_row)(asarray(rows, device=self._jobs.device)))

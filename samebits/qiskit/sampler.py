@@ -1,29 +1,18 @@
 """`Sampler`: Qiskit's V2 sampler, for static and dynamic circuits."""
 
-import contextvars
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from qiskit.primitives import (
-    BaseSamplerV2,
-    BitArray,
-    DataBin,
-    PrimitiveJob,
-    PrimitiveResult,
-    SamplerPubResult,
-)
+from qiskit.primitives import BaseSamplerV2, BitArray, DataBin, SamplerPubResult
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.simulate import measured_bits
-from samebits.ir.float_mode import default_float_mode
-from samebits.ir.formats import word_type
 from samebits.ir.types import U8
-from samebits.qiskit.seeds import entry_seeds, job_seed
-from samebits.runtime.devices import device_name
-from samebits.runtime.evidence import check_level, checking
+from samebits.qiskit.jobs import Jobs
+from samebits.qiskit.seeds import entry_seeds
 
 
 class Sampler(BaseSamplerV2):  # type: ignore[misc]
@@ -43,15 +32,8 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         check: str | None = None,
         optimize: int = 0,
     ):
-        self._optimize = optimize
-        word_type(format)
-        if not isinstance(seed, np.random.Generator):
-            job_seed(seed)
+        self._jobs = Jobs(seed, format, device, check, optimize)
         self._default_shots = default_shots
-        self._seed = seed
-        self._format = format
-        self._device = None if device is None else device_name(device)
-        self._check = None if check is None else check_level(check)
 
     @property
     def default_shots(self) -> int:
@@ -59,7 +41,7 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
 
     @property
     def seed(self) -> np.random.Generator | int | None:
-        return self._seed
+        return self._jobs.seed
 
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> Any:
         shots = self._default_shots if shots is None else shots
@@ -67,18 +49,9 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         if any(not pub.circuit.cregs for pub in coerced):
             message = "a circuit has no classical registers, so its result is empty; measure it"
             warnings.warn(message, UserWarning, stacklevel=2)
-        # The job runs on a thread of its own, which must keep the caller's level of checking.
-        job = PrimitiveJob(contextvars.copy_context().run, self._job, coerced, job_seed(self._seed))
-        job._submit()
-        return job
+        return self._jobs.submit(self._run_pub, coerced)
 
-    @default_float_mode
-    def _job(self, pubs: list[Any], seed: int) -> Any:
-        with checking(self._check):
-            results = [self._pub(pub, seed, number) for number, pub in enumerate(pubs)]
-        return PrimitiveResult(results, metadata={"version": 2, "seed": seed})
-
-    def _pub(self, pub: Any, seed: int, number: int) -> Any:
+    def _run_pub(self, pub: Any, seed: int, number: int) -> Any:
         source, seeds = pub.circuit, entry_seeds(seed, number, pub.shape)
         values = pub.parameter_values.as_array(source.parameters)
         columns = {reg.name: [source.find_bit(bit).index for bit in reg] for reg in source.cregs}
@@ -88,9 +61,7 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         }
         for entry in np.ndindex(pub.shape):
             circuit = Circuit.from_qiskit(source, values[entry])
-            bits = measured_bits(
-                circuit, pub.shots, int(seeds[entry]), self._format, self._device, self._optimize
-            )
+            bits = measured_bits(circuit, pub.shots, int(seeds[entry]), **self._jobs.options)
             for name, own in columns.items():
                 packed[name][entry] = np.packbits(bits[:, own], axis=1, bitorder="little")[:, ::-1]
         data = {name: BitArray(packed[name], len(own)) for name, own in columns.items()}
