@@ -20,6 +20,7 @@ from samebits.runtime.checks.cases import Case
 from samebits.runtime.checks.words import Words, in_hex
 from samebits.runtime.device import Device
 from samebits.runtime.devices import device_name, open_device
+from samebits.runtime.outputs import drafting
 
 VERSION = 1
 _SCRIPT = """\
@@ -82,7 +83,8 @@ def save(case: Case, device: Device, blame: Blame, message: str) -> Path | None:
     path = settings.cache_folder() / "mismatches" / f"mismatch_{cache.key_of(script)[:12]}.py"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_text(script, encoding="utf-8")
+        with drafting(path) as file:
+            file.write(script.encode())
     except OSError:
         return None
     return path
