@@ -25,6 +25,7 @@ from samebits.frontend.classical.handle import Classical, at_caller
 from samebits.frontend.classical.types import BIT, FLOAT
 from samebits.frontend.graph import caller
 from samebits.ir.errors import BoundsError, TraceError
+from samebits.ir.float_mode import default_float_mode, default_rounding
 from samebits.ir.internals import internal
 from samebits.ir.types import C128, COMPLEX, F64
 
@@ -84,6 +85,7 @@ class Circuit(GateMethods, BlockMethods):
         self._open = []
 
     @staticmethod
+    @default_rounding
     def load(path: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -> Circuit:
         """Reads an OpenQASM 2 or 3 file. `inputs` has a value for each `input` that it declares."""
         from samebits.frontend.qasm.reader import read_file
@@ -91,12 +93,14 @@ class Circuit(GateMethods, BlockMethods):
         return read_file(path, inputs)
 
     @staticmethod
+    @default_rounding
     def from_qasm(text: str, inputs: Mapping[str, Any] | None = None) -> Circuit:
         from samebits.frontend.qasm.reader import read_text
 
         return read_text(text, inputs=inputs)
 
     @staticmethod
+    @default_rounding
     def from_qiskit(circuit: Any, inputs: Any = None) -> Circuit:
         """
         Converts a `QuantumCircuit`.
@@ -111,6 +115,7 @@ class Circuit(GateMethods, BlockMethods):
 
         return convert(circuit, inputs)
 
+    @default_rounding
     def to_qasm(self) -> str:
         """OpenQASM 3 that reads back to the same digest."""
         from samebits.frontend.qasm.writer import write
@@ -159,6 +164,7 @@ class Circuit(GateMethods, BlockMethods):
             raise TraceError("this circuit has traced angles, with no values", where=caller())
         return self.storage.params
 
+    @default_rounding
     def digest(self) -> str:
         """Covers the gates, angles, measurements and classical program, and no names or lines."""
         storage = self.storage
@@ -192,6 +198,7 @@ class Circuit(GateMethods, BlockMethods):
                 self.storage.add((gate,), place.file, place.line)
         return self
 
+    @default_rounding
     def _named(self, name: str, *args: Any) -> Self:
         gate = STANDARD[name]
         params = [as_angle(arg) for arg in args[: gate.parameters]]
@@ -205,10 +212,12 @@ class Circuit(GateMethods, BlockMethods):
             [r for each in calls for r in gate.rows(*params, *self._qubits(name, each))]
         )
 
+    @default_rounding
     def _controlled(self, name: str, controls: Qubits, target: int, *params: Angle) -> Self:
         *on, target = self._qubits(f"a controlled {name}", [*_several(controls), target])
         return self._add([rows.row(name, target, *map(as_angle, params), on=on)])
 
+    @default_float_mode
     def gate(self, matrix: Any, target: int, controls: Qubits = ()) -> Self:
         """Applies any 2x2 matrix, unitary or not, where all the controls are 1."""
         try:
@@ -219,6 +228,7 @@ class Circuit(GateMethods, BlockMethods):
             raise TraceError(f"a gate's matrix is 2x2, got shape {entries.shape}", where=caller())
         return self._controlled("matrix", controls, target, *entries.view(F64).ravel().tolist())
 
+    @default_rounding
     def gphase(self, theta: Angle) -> Self:
         """Multiplies every amplitude by exp(i theta)."""
         return self._add([rows.row("gphase", 0, as_angle(theta))])
@@ -331,6 +341,7 @@ class Circuit(GateMethods, BlockMethods):
             raise TraceError(f"a circuit with a {name} has no {wanted}", where=caller())
         return list(self.storage.in_order())
 
+    @default_float_mode
     def inverse(self) -> Circuit:
         """The gates in reverse, each as its conjugate transpose."""
         result = self._empty_copy()
@@ -338,6 +349,7 @@ class Circuit(GateMethods, BlockMethods):
             result.storage.add(rows.inverse([gate]), place.file, place.line)
         return result
 
+    @default_float_mode
     def control(self, num_ctrl_qubits: int = 1) -> Circuit:
         """A wider circuit, which applies this one where its first qubits are all 1."""
         count = whole_number(num_ctrl_qubits, "the number of controls", lowest=1)
