@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from samebits.ir.builder import functions_of, main_of
-from samebits.ir.errors import BuildError, Error, TraceError
+from samebits.ir.builder import main_of
+from samebits.ir.errors import BuildError, TraceError
 from samebits.ir.internals import internal
-from samebits.ir.text import new_context, verify
+from samebits.ir.text import new_context
+from samebits.ir.verification import verify
 from samebits.passes.exact.buffers import Buffers
 from samebits.passes.exact.cleanup import CommonSubexpressions, DeadCode
 from samebits.passes.exact.decompose import Decompose
@@ -25,7 +25,7 @@ from samebits.passes.exact.readout import Readout
 from samebits.passes.exact.simplify import Simplify
 from samebits.passes.exact.specialize import Specialize
 from samebits.passes.exact.sweeps import Sweeps
-from samebits.passes.locations import keeping_locations
+from samebits.passes.foreign import apply_foreign
 from samebits.passes.semantic.expand import Expand
 
 Observer = Callable[[str, ModuleOp], None]
@@ -162,24 +162,6 @@ def is_ours(step: ModulePass) -> bool:
     return type(step) is type(PASSES.get(step.name))
 
 
-def _signatures(module: ModuleOp) -> list[object]:
-    return [op.function_type for op in functions_of(module) if op.sym_name.data == "main"]
-
-
-def _apply_foreign(step: ModulePass, context: Context, module: ModuleOp) -> None:
-    signatures = _signatures(module)
-    try:
-        with keeping_locations(module):
-            step.apply(context, module)
-    except (Error, MemoryError):
-        raise
-    except Exception as error:
-        summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-        raise BuildError(f"the pass {step.name} raised {summary}") from error
-    if _signatures(module) != signatures:
-        raise BuildError(f"the pass {step.name} changed the program's arguments or results")
-
-
 def run_passes(
     module: ModuleOp, passes: Sequence[ModulePass], observe: Observer | None = None
 ) -> None:
@@ -189,7 +171,7 @@ def run_passes(
         if is_ours(step):
             step.apply(context, module)
         else:
-            _apply_foreign(step, context, module)
+            apply_foreign(step, context, module)
         if (observe or not is_ours(step)) and (problem := verify(module)):
             raise BuildError(f"the pass {step.name} left invalid IR: {problem}")
         if observe:

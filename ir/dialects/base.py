@@ -8,7 +8,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from samebits.ir.dialects.attributes import array_type, decode, encode, place_of, tensor_type
@@ -61,6 +61,9 @@ class Op(Operation):
         """Raises if the op is malformed."""
 
     def verify_(self) -> None:
+        # xDSL verifies the traits of IRDL ops only. Scopes are left to `verification`.
+        if self.has_trait(IsTerminator):
+            IsTerminator().verify(self)
         try:
             self.check()
         except KeyError as missing:
