@@ -4,7 +4,6 @@ import json
 import math
 from fractions import Fraction
 from functools import cache
-from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -18,13 +17,11 @@ from samebits.ir.composites.constants import pi
 from samebits.ir.reference.scalars import join
 from samebits.ir.types import C64, C128, F32, F64, U32, canonical, part_of
 from samebits.ir.value import evaluate
+from tests.frozen import FROZEN
 from tests.helpers import VECTORS, assert_same_bits, edge_values, operands
 from tools import accuracy, coefficients, exhaustive
 from tools.accuracy import BINARY, COMPLEX, CORRECTLY_ROUNDED, OTHERS, REAL
 
-DATA = Path(__file__).parent / "data"
-# Released bits. An entry may be added, and never changed.
-FROZEN = json.loads((DATA / "frozen_functions.json").read_text())
 NOT_CORRECTLY_ROUNDED = [
     *((name, F64) for name in REAL),
     *((name, F32) for name in OTHERS),
@@ -275,7 +272,7 @@ def frozen_digest(name, dtype):
 
 @pytest.mark.parametrize(("name", "dtype"), NOT_CORRECTLY_ROUNDED, ids=str)
 def test_bits_are_frozen(name, dtype):
-    assert frozen_digest(name, dtype) == FROZEN[f"{name} {dtype}"]
+    assert frozen_digest(name, dtype) == FROZEN["functions"][f"{name} {dtype}"]
 
 
 def compare_with_the_interpreter(names, args, device):

@@ -1,7 +1,7 @@
 """
 Derivatives: accurate against finite differences, and frozen by digests.
 
-`python -m tests.test_gradients` prints the digests, for adding those of a new case.
+`python -m tests.test_gradients` prints the digests, for adding a new case's to frozen.json.
 """
 
 import json
@@ -18,12 +18,12 @@ from samebits.frontend.transforms.formulas import FORMULAS
 from samebits.frontend.transforms.rules import VJP_RULES, load_rules
 from samebits.ir import functions, ops, types
 from samebits.ir.primitives import PRIMITIVES
+from tests.frozen import FROZEN
 from tests.helpers import assert_same_bits
 from tests.transform_cases import CASES, sample, scalar
 
 pytestmark = pytest.mark.usefixtures("on_interpreter")
 
-DIGESTS = Path(__file__).parent / "data" / "gradients.json"
 INEXACT = [types.F16, types.BF16, types.F32, types.F64, types.C64, types.C128]
 # Their results change type or bits, so cases of their own cover them.
 CONVERSIONS = {"astype", "convert", "bitcast", "reinterpret", "probability"}
@@ -37,7 +37,7 @@ def cases(slow):
 
 
 def frozen(name):
-    return json.loads(DIGESTS.read_text())["digests"][name]
+    return FROZEN["gradients"][name]
 
 
 def test_every_function_and_op_has_a_derivative():
@@ -360,4 +360,4 @@ if __name__ == "__main__":
     digests = {name: digest_of(function_gradients(name).values()) for name in FUNCTIONS}
     digests |= {f"second {name}": sb.digest(second_derivative(name)[2]) for name in FUNCTIONS}
     digests |= {f"case {name}": digest_of(case_gradients(name)) for name in CASES}
-    print(json.dumps({"version": 1, "digests": digests}, indent=1))
+    print(json.dumps(digests, indent=1))
