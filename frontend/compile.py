@@ -20,6 +20,7 @@ from samebits.frontend.segments import is_only_holder
 from samebits.frontend.tracing import ENTERED, Traced, inline, trace_call
 from samebits.frontend.transforms.context import note_device
 from samebits.ir.errors import TraceError
+from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import ALL, ArrayType
 from samebits.runtime import host, settings
 from samebits.runtime.device import Buffer
@@ -180,6 +181,7 @@ class Compiled:
         if len(programs) > _REMEMBERED_SIGNATURES:
             programs.pop(list(programs)[0], None)
 
+    @default_rounding
     def _call(self, call: Arguments) -> Any:
         if ENTERED.get() or _has_tracer(call.leaves):
             note_device(self._device)
@@ -226,6 +228,7 @@ class Compiled:
         """Every stage of the compiler for these arguments. It needs no device."""
         return self._lower(self._parameters.sort(args, kwargs, is_bound=False), target)
 
+    @default_rounding
     def _lower(self, call: Arguments, target: str) -> Lowered:
         from samebits.frontend.modules import to_module
         from samebits.runtime.lowering import inspect

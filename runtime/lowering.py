@@ -1,15 +1,16 @@
 """From a traced module to source for a target, and from source to a program."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen.program import Program, Source, Target
+from samebits.ir import interrupts
 from samebits.ir.builder import main_of
 from samebits.ir.errors import BuildError, UnsupportedError
+from samebits.ir.float_mode import default_float_mode
 from samebits.passes.exact.buffers import donate
 from samebits.passes.host_parts import mark_host_parts
 from samebits.passes.pipeline import Observer, Pipeline, run_passes, run_semantic, stage_names
@@ -29,6 +30,7 @@ def _dumping(module: ModuleOp, observe: Observer | None) -> Observer | None:
     return both if dump.is_wanted(module) else observe
 
 
+@default_float_mode
 def make_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None = None) -> None:
     """Turns a traced module, in place, into the one that the interpreter runs."""
     dump.begin(module)
@@ -36,6 +38,7 @@ def make_semantic(module: ModuleOp, pipeline: Pipeline, observe: Observer | None
     run_semantic(module, pipeline, _dumping(module, observe))
 
 
+@default_float_mode
 def lower_semantic(
     module: ModuleOp, target: Target, pipeline: Pipeline, observe: Observer | None = None
 ) -> Source:
@@ -59,6 +62,7 @@ def lower_semantic(
     return source
 
 
+@default_float_mode
 def build_unit(text: str, target: Target) -> bytes:
     backend = backend_for(target)
     with blaming(plugin_for(target).name, BuildError):
@@ -72,7 +76,7 @@ def build(source: Source) -> Program:
     build_one, texts = partial(build_unit, target=source.target), source.units.values()
     # A pool takes no work once the main thread has ended, when a stream may still be running.
     if len(texts) > 1 and threading.current_thread() is threading.main_thread():
-        with ThreadPoolExecutor() as pool:
+        with interrupts.workers() as pool:
             binaries = list(pool.map(build_one, texts))
     else:
         binaries = list(map(build_one, texts))

@@ -16,10 +16,12 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen.program import Target
+from samebits.ir import interrupts
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.control import handed_on
 from samebits.ir.errors import BuildError, Error, UnavailableError, UnsupportedError
+from samebits.ir.float_mode import default_float_mode
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime import costs, host, lowering, placement, settings
 from samebits.runtime.checks.levels import Checked
@@ -133,6 +135,8 @@ class Runner:
         names = placement.candidates(max(self._largest, self._result_bytes))
         return names if self._may_interpret else names[:-1]
 
+    @interrupts.dispensable
+    @default_float_mode
     def _compile_in_background(self) -> None:
         # Failures come back, to the caller, once calls start to wait for the compiler.
         with contextlib.suppress(Error, RuntimeError), _background():
@@ -181,6 +185,7 @@ class Runner:
         self._remember(device.name, level, ())
         return outcome
 
+    @default_float_mode
     def _run_on(
         self,
         device: Device,
