@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.exceptions import ParseError
 
 from samebits.ir.dialects.aie import AIE
 from samebits.ir.dialects.array import ARRAY
@@ -21,6 +21,7 @@ from samebits.ir.dialects.kernel import KERNEL
 from samebits.ir.dialects.mil import MIL
 from samebits.ir.dialects.products import DotKernelOp
 from samebits.ir.errors import Place, TraceError
+from samebits.ir.verification import verify
 
 _DATA_LINE = re.compile(r"^// data (\w+) (\S+)\s*$", re.MULTILINE)
 # A comment, or a string and its closing quote if it has one.
@@ -49,15 +50,6 @@ def to_text(module: ModuleOp, *, locations: bool = False) -> str:
             f"\n// data {name} {base64.b64encode(zlib.compress(data.to_bytes())).decode()}"
         )
     return stream.getvalue() + "\n"
-
-
-def verify(module: ModuleOp) -> str | None:
-    """What is wrong with the module, if anything."""
-    try:
-        module.verify()
-    except (DiagnosticException, ValueError) as error:
-        return str(error).strip().splitlines()[0]
-    return None
 
 
 def _place(text: str, name: str, offset: int) -> Place:
