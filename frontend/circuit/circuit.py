@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, Self
@@ -24,7 +25,7 @@ from samebits.frontend.classical.expressions import Bits, Expression, Variable
 from samebits.frontend.classical.handle import Classical, at_caller
 from samebits.frontend.classical.types import BIT, FLOAT
 from samebits.frontend.graph import caller
-from samebits.ir.errors import BoundsError, TraceError
+from samebits.ir.errors import BoundsError, QasmError, TraceError
 from samebits.ir.float_mode import default_float_mode, default_rounding
 from samebits.ir.internals import internal
 from samebits.ir.types import C128, COMPLEX, F64
@@ -70,7 +71,7 @@ def as_angle(value: Angle) -> Any:
 @internal("storage", "constant_params")
 class Circuit(GateMethods, BlockMethods):
     """
-    Qubit 0 is the lowest bit of an amplitude's index.
+    Gates, measurements and control flow. Qubit 0 is the lowest bit of an amplitude's index.
 
     >>> len(Circuit(2).h(0).swap(0, 1))
     4
@@ -95,8 +96,12 @@ class Circuit(GateMethods, BlockMethods):
     @staticmethod
     @default_rounding
     def from_qasm(text: str, inputs: Mapping[str, Any] | None = None) -> Circuit:
+        """Like `load`, from the program's text."""
         from samebits.frontend.qasm.reader import read_text
 
+        if isinstance(text, str) and re.fullmatch(r"(?!//)[\w./\\:~-]+\.qasm3?", text):
+            message = f"from_qasm takes a program's text, got the file name {text!r}"
+            raise QasmError(message, where=caller(), hint="read a file with Circuit.load")
         return read_text(text, inputs=inputs)
 
     @staticmethod
@@ -260,6 +265,7 @@ class Circuit(GateMethods, BlockMethods):
         return self.cregs[-1]
 
     def measure(self, qubit: Qubits, cbit: Any) -> Self:
+        """Measures a qubit into a bit, or several into as many."""
         qubits = self._qubits("measure", _several(qubit))
         bits = [self._bit(bit) for bit in _several(cbit)]
         if len(bits) != len(qubits):
@@ -279,6 +285,7 @@ class Circuit(GateMethods, BlockMethods):
         return self.measure(range(self.num_qubits), range(first, self.num_clbits))
 
     def reset(self, qubit: Qubits) -> Self:
+        """Measures, and flips a qubit that gave 1."""
         for number in self._qubits("reset", _several(qubit)):
             self.storage.add_event("reset", number, None, caller())
         return self
