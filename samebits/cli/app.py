@@ -30,6 +30,7 @@ _INTERRUPTED = 130
 app = typer.Typer(
     help="Run quantum circuits with the same bits on every device.",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
