@@ -24,7 +24,8 @@ def _show(report: dict[str, Any], state: State | None) -> None:
     print(f"digest {report['digest'] or 'none, as the circuit is dynamic'}")
     if "counts" in report:
         counts = sorted(report["counts"].items(), key=lambda item: -item[1])
-        print(f"{report['shots']} shots with seed {report['seed']}, {len(counts)} outcomes")
+        outcomes = f"{len(counts)} outcome{'s' * (len(counts) != 1)}"
+        print(f"{report['shots']} shots with seed {report['seed']}, {outcomes}")
         rows = [(key, count, str(count)) for key, count in counts[: display.ROWS]]
     else:
         assert state is not None
