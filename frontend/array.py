@@ -12,7 +12,7 @@ import numpy as np
 
 from samebits.frontend.evaluate import buffer_of, evaluate, is_evaluated, read
 from samebits.frontend.graph import Node, caller
-from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, one_of
+from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, as_int, one_of
 from samebits.frontend.numpy.methods import Binary, arithmetic, binary, like_numpy, unary
 from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError, UnavailableError
@@ -212,7 +212,7 @@ class Array:
         self[...] = value
 
     def sort(self, axis: int = -1, **options: Any) -> None:
-        assignment.store(self, dispatch.call(np.sort, (self, operator.index(axis)), options))
+        assignment.store(self, dispatch.call(np.sort, (self, as_int(axis, "an axis")), options))
 
     def copy(self, order: str = "C") -> Array:
         return creation.copy(self, order)

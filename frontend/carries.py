@@ -1,6 +1,5 @@
 """Matches what a loop's trips, or two branches, hand on: containers, shapes and dtypes."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -20,12 +19,10 @@ _LISTED_PATHS = 8
 
 def _paths(tree: Any, path: str = "") -> Iterator[str]:
     """The way to each leaf, in the order of `trees.flatten`."""
-    if isinstance(tree, tuple | list | dict):
-        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _paths(item, f"{path}[{key!r}]")
-    elif dataclasses.is_dataclass(type(tree)):
-        for field in dataclasses.fields(tree):
-            yield from _paths(getattr(tree, field.name), f"{path}.{field.name}")
+    if (children := trees.children_of(tree)) is not None:
+        has_fields = not isinstance(tree, tuple | list | dict)
+        for key, item in children.items():
+            yield from _paths(item, f"{path}.{key}" if has_fields else f"{path}[{key!r}]")
     elif tree is not None:
         yield path
 

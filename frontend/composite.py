@@ -160,7 +160,11 @@ def _read_dtypes(dtypes: Any) -> tuple[DType, ...]:
 
 
 def _signature(name: str, body: Callable[..., Any]) -> inspect.Signature:
-    signature = inspect.signature(body)
+    try:
+        signature = inspect.signature(body)
+    except ValueError:
+        message, hint = f"the parameters of {name} cannot be read", "call it from a def"
+        raise TraceError(message, where=caller(), hint=hint) from None
     kinds = {parameter.kind for parameter in signature.parameters.values()}
     if not kinds or kinds - {
         inspect.Parameter.POSITIONAL_ONLY,

@@ -294,6 +294,7 @@ def _strided(node: Node) -> Data | None:
     assert buffer is not None
     if not layouts:
         return buffer.read().view(dtype).reshape(base.type.shape)
+    arrays.require_addressable(ArrayType(layouts[0].shape, dtype))
     span = layouts[0].span()
     start, stop = span.start * dtype.itemsize, span.stop * dtype.itemsize
     if buffer.space != host.SPACE and stop - start > max(4 * node.type.nbytes, _SHORT_READ):

@@ -31,6 +31,15 @@ def exact_key(value: Any) -> tuple[Any, ...]:
     return kind, value
 
 
+def children_of(tree: Any) -> dict[Any, Any] | None:
+    """By index, key or field, in the order of `flatten`. None if it is no container."""
+    if isinstance(tree, tuple | list | dict):
+        return tree if isinstance(tree, dict) else dict(enumerate(tree))
+    if dataclasses.is_dataclass(type(tree)):
+        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    return None
+
+
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
     """
     The leaves in order, and the structure around them.

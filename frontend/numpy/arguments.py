@@ -57,7 +57,7 @@ def as_shape(value: Any) -> Shape:
         raise TraceError(f"the shape {shape} has a negative size", where=caller())
     if len(shape) > MAX_RANK:
         raise TraceError(f"{len(shape)} axes are more than {MAX_RANK}", where=caller())
-    if math.prod(shape) >> 63:
+    if math.prod(filter(None, shape)) >> 63:
         message = f"the shape {shape} has more elements than an int64 can count"
         raise TraceError(message, where=caller())
     return shape

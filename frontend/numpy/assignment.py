@@ -66,8 +66,8 @@ def _written(x: Array, selection: keys.Selection, value: Array, fn: str) -> Arra
     values = _fitted(value, selection.shape)
     if selection.offsets is not None:
         return _scatter(x, selection, values, fn)
-    if fn == "add":
-        values = gather(x, selection) + values
+    if fn != "set":
+        values = maps.apply(fn, gather(x, selection), values)
     return views.update(x, values, selection.window.strides, selection.window.offset)
 
 
@@ -86,7 +86,7 @@ def _masked(x: Array, parts: list[Any], value: Array, fn: str) -> Array | None:
     keys.require_mask_fits(mask, region.shape[start : start + mask.ndim])
     old, value = gather(x, region), _fitted(value, region.shape[start + mask.ndim :])
     chosen = views.reshaped(asarray(mask), mask.shape + (1,) * later)
-    new = elementwise.where(chosen, old + value if fn == "add" else value, old)
+    new = elementwise.where(chosen, value if fn == "set" else maps.apply(fn, old, value), old)
     return new if region.shape == x.shape and len(parts) == 2 else _written(x, region, new, "set")
 
 
@@ -100,10 +100,21 @@ def _updated(x: Array, key: Any, value: Any, fn: str) -> tuple[Array, Layout | N
     return _written(x, selection, value, fn), window
 
 
+def combined(x: Array, key: Any, value: Any, fn: str) -> Array:
+    """`x`, with `fn` of each element of `x[key]` and of the value in that element's place."""
+    operand = promotion.operand(value)
+    dtype = promotion.result_type(x.dtype, operand)
+    if not {dtype, x.dtype} <= INTEGERS:
+        _require_same_kind(dtype, x.dtype)
+    return _updated(x, key, operand, fn)[0]
+
+
 class At:
-    """`x.at`. Index it, then call `set` or `add`. Repeated indices apply in index order."""
+    """`x.at`. Index it, and call a method of that. Repeated indices apply in index order."""
 
     __slots__ = ("_array",)
+    # Python would otherwise try every index in turn, without end.
+    __iter__ = None
 
     def __init__(self, array: Array):
         self._array = array
@@ -127,11 +138,15 @@ class Elements:
 
     def add(self, value: Any) -> Array:
         """A new array with `value`, converted to the array's dtype, added to these elements."""
-        x, addend = self._array, promotion.operand(value)
-        dtype = promotion.result_type(x.dtype, addend)
-        if not {dtype, x.dtype} <= INTEGERS:
-            _require_same_kind(dtype, x.dtype)
-        return _updated(x, self._key, addend, "add")[0]
+        return combined(self._array, self._key, value, "add")
+
+    def max(self, value: Any) -> Array:
+        """Like `add`, with `maximum`."""
+        return combined(self._array, self._key, value, "maximum")
+
+    def min(self, value: Any) -> Array:
+        """Like `add`, with `minimum`."""
+        return combined(self._array, self._key, value, "minimum")
 
 
 def _rebind(x: Array, node: Node, window: Layout | None, source: Alias | None = None) -> None:

@@ -13,7 +13,7 @@ from samebits.frontend.numpy import elementwise, maps, views
 from samebits.frontend.numpy.arguments import ORDERS, as_device, as_dtype, as_int, as_shape, one_of
 from samebits.frontend.numpy.conversion import filling
 from samebits.frontend.numpy.manipulation import broadcast_to, diagonal, moveaxis
-from samebits.ir.errors import TraceError
+from samebits.ir.errors import OutOfRangeError, TraceError
 from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import BOOL, COMPLEX, F32, F64, HALVES, I64, INTEGERS, part_of
 
@@ -51,7 +51,7 @@ def array(
     device: Any = None,
 ) -> Array:
     x = asarray(value, dtype, device, copy=copy)
-    return views.reshaped(x, (1,) * (as_int(ndmin, "ndmin") - x.ndim) + x.shape)
+    return views.reshaped(x, as_shape((1,) * (as_int(ndmin, "ndmin") - x.ndim) + x.shape))
 
 
 def copy(x: Any, /, order: str = "K") -> Array:
@@ -149,7 +149,7 @@ def arange(
     dtype, count = as_dtype(dtype), _count(start, stop, step)
     if dtype == BOOL:
         raise TraceError("arange cannot count in bool", where=caller())
-    index = views.iota(count, device=as_device(device))
+    index = views.iota(*as_shape(count), device=as_device(device))
     if not count or (dtype in INTEGERS and (start, step) == (0, 1)):
         return index.astype(dtype)
     real = part_of(dtype) if dtype in COMPLEX else dtype
@@ -161,6 +161,14 @@ def arange(
     if dtype not in INTEGERS:
         ramp = elementwise.where(index == 0, first, elementwise.where(index == 1, second, ramp))
     return asarray(ramp, dtype)
+
+
+def _as_float(number: int) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        message = f"an int of {number.bit_length()} bits is too large for a float"
+        raise OutOfRangeError(message, where=caller()) from None
 
 
 def linspace(
@@ -179,7 +187,7 @@ def linspace(
     With `endpoint`, the last element is `stop`. The ends may be arrays.
     """
     (count,) = as_shape(as_int(num, "num"))
-    start, stop = (float(end) if type(end) is int else end for end in (start, stop))
+    start, stop = (_as_float(end) if type(end) is int else end for end in (start, stop))
     working = (elementwise.add(start, stop) * 1.0).dtype
     start, stop = filling(start, working), filling(stop, working)
     span, steps = stop - start, count - 1 if endpoint else count

@@ -198,8 +198,9 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], given: dict
     label = f"np.{name}" if method == "__call__" else f"np.{name}.{method}"
     if getattr(np, name, None) is not ufunc:
         raise missing(f"the ufunc {name}, which is not NumPy's own")
-    if (name, method) == ("add", "at") and isinstance(inputs[0], Array):
-        assignment.store(inputs[0], inputs[0].at[inputs[1]].add(inputs[2]))
+    if method == "at" and name in ("add", "maximum", "minimum") and isinstance(inputs[0], Array):
+        target, key, value = inputs
+        assignment.store(target, assignment.combined(target, key, value, name))
         return None
     is_elementwise = method in ("__call__", "outer")
     function = functions().get(name if is_elementwise else _UFUNC_METHODS.get((name, method), ""))

@@ -22,7 +22,8 @@ from samebits.frontend.numpy.manipulation import (
 )
 from samebits.frontend.numpy.rearrange import with_extent
 from samebits.ir.errors import TraceError
-from samebits.ir.types import c_strides
+from samebits.ir.types import I64, INTEGERS, U64, Shape, c_strides
+from samebits.runtime.devices import open_device
 
 __all__ = [
     "append",
@@ -41,6 +42,7 @@ __all__ = [
 
 # An update may copy its whole operand, so many parts are joined as a tree.
 _PARTS_AT_ONCE = 16
+_STATISTICS = ("maximum", "minimum", "mean")
 
 
 def _operands(arrays: Any) -> list[Array]:
@@ -133,7 +135,7 @@ def tile(x: Any, /, reps: Any) -> Array:
         if axis[0] != 1
     ]
     interleaved = views.view(x, [extent for extent, _ in axes], [stride for _, stride in axes])
-    return views.reshaped(interleaved, tuple(a * b for a, b in zip(counts, shape)))
+    return views.reshaped(interleaved, as_shape([a * b for a, b in zip(counts, shape)]))
 
 
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
@@ -146,10 +148,20 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     if len(counts) not in (1, x.shape[axis]) or min(counts, default=0) < 0:
         message = f"cannot repeat {x.shape[axis]} elements by the counts {np.array(counts)}"
         raise TraceError(message, where=caller())
+    length = x.shape[axis] * counts[0] if len(counts) == 1 else sum(counts)
+    shape = as_shape(with_extent(x.shape, axis, length))
     if len(counts) != 1:
+        open_device("interpreter").require_memory(3 * I64.itemsize * length, "repeat's indices")
         return take(x, np.repeat(np.arange(len(counts)), np.array(counts, int)), axis)
-    shape = with_extent(x.shape, axis, x.shape[axis] * counts[0])
     return views.reshaped(_repeated(x, axis + 1, counts[0]), shape)
+
+
+def _within(shift: Array, extent: int) -> Array:
+    """A traced shift as an int64 below `extent`, which cannot wrap when it is subtracted."""
+    if shift.dtype not in promotion.EXACT:
+        raise TraceError(f"a shift must be an integer, got a {shift.node.type}", where=caller())
+    wide = asarray(shift, U64 if shift.dtype == U64 else I64)
+    return elementwise.remainder(wide, extent).astype(I64)
 
 
 def roll(array: Any, /, shift: Any, axis: Any = None) -> Array:
@@ -166,7 +178,7 @@ def roll(array: Any, /, shift: Any, axis: Any = None) -> Array:
         along, by = axes[k % len(axes)], shifts[k % len(shifts)]
         extent = x.shape[along]
         if is_traced:
-            x = take(x, views.iota(extent) - by, along, mode="wrap")
+            x = take(x, views.iota(extent) - _within(by, extent), along, mode="wrap")
         elif extent and by % extent:
             twice = views.reshaped(_repeated(x, along, 2), with_extent(x.shape, along, 2 * extent))
             strides = c_strides(twice.shape)
@@ -186,32 +198,48 @@ def _pad_sources(mode: str, extent: int, before: int, after: int) -> Array:
     return elementwise.minimum(phase, period - (mode == "symmetric") - phase)
 
 
+def _statistic(mode: str, x: Array, axis: int) -> Array:
+    if mode != "mean":
+        value: Array = (x.max if mode == "maximum" else x.min)(axis, keepdims=True)
+        return value
+    mean = x.mean(axis, keepdims=True)
+    return asarray(elementwise.rint(mean) if x.dtype in INTEGERS else mean, x.dtype)
+
+
+def _bordered(x: Array, axis: int, widths: Shape, *values: Array) -> Array:
+    first, last = (
+        views.broadcast(value, with_extent(x.shape, axis, width))
+        for value, width in zip(values, widths)
+    )
+    return _joined([first, x, last], axis)
+
+
 def pad(
     array: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
 ) -> Array:
-    """The modes are constant, edge, reflect, symmetric and wrap. Axes are padded in order."""
+    """Axes are padded in order, so a later one pads the borders of the earlier ones too."""
     x = asarray(array)
-    one_of(mode, ("constant", "edge", "reflect", "symmetric", "wrap"), "mode")
+    one_of(mode, ("constant", "edge", "reflect", "symmetric", "wrap", *_STATISTICS), "mode")
     try:
         pairs = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
     except ValueError:
         raise TraceError(f"cannot pad a {x.node.type} by {pad_width}", where=caller()) from None
-    widths = [as_shape(pair) for pair in pairs]
+    widths = [as_shape(before) + as_shape(after) for before, after in pairs]
+    shape = as_shape([extent + sum(pair) for extent, pair in zip(x.shape, widths)])
     values = filling(constant_values, x.dtype)
     if mode == "constant" and not values.ndim:
-        shape = tuple(extent + sum(pair) for extent, pair in zip(x.shape, widths))
         strides = c_strides(shape)
         offset = sum(pair[0] * stride for pair, stride in zip(widths, strides))
         return views.update(views.broadcast(values, shape), x, strides, offset)
-    for axis, (before, after) in enumerate(widths):
+    for axis, pair in enumerate(widths):
         if mode == "constant":
-            first, last = (
-                views.broadcast(value, with_extent(x.shape, axis, width))
-                for value, width in zip(broadcast_to(values, (x.ndim, 2))[axis], (before, after))
-            )
-            x = _joined([first, x, last], axis)
-        elif before or after:
-            if not x.shape[axis]:
-                raise TraceError(f"cannot {mode}-pad the empty axis {axis}", where=caller())
-            x = take(x, _pad_sources(mode, x.shape[axis], before, after), axis, mode="clip")
+            x = _bordered(x, axis, pair, *broadcast_to(values, (x.ndim, 2))[axis])
+        elif not any(pair):
+            continue
+        elif not x.shape[axis]:
+            raise TraceError(f"cannot {mode}-pad the empty axis {axis}", where=caller())
+        elif mode in _STATISTICS:
+            x = _bordered(x, axis, pair, *[_statistic(mode, x, axis)] * 2)
+        else:
+            x = take(x, _pad_sources(mode, x.shape[axis], *pair), axis, mode="clip")
     return x

@@ -161,8 +161,8 @@ def _slice_end(end: Any) -> int:
 
 def _total(terms: list[Array]) -> Array:
     try:
-        np.broadcast_shapes(*(term.shape for term in terms))
-    except ValueError:
+        maps.common_shape("indexing", [term.shape for term in terms])
+    except TraceError:
         shapes = " and ".join(str(term.shape) for term in terms)
         raise BoundsError(f"cannot broadcast indices of shapes {shapes}", where=caller()) from None
     return sum(terms[1:], terms[0])
@@ -208,7 +208,10 @@ def select(x: Array, parts: list[Any]) -> Selection:
     if not terms:
         return Selection(window)
     are_adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
-    return Selection(window, _total(terms), advanced[0][1] if are_adjacent else 0)
+    offsets = _total(terms)
+    if (rank := len(shape) + offsets.ndim) > MAX_RANK:
+        raise BoundsError(f"{rank} axes are more than {MAX_RANK}", where=caller())
+    return Selection(window, offsets, advanced[0][1] if are_adjacent else 0)
 
 
 def basic_window(extents: Shape, items: tuple[Any, ...]) -> Layout | None:

@@ -142,7 +142,7 @@ def isneginf(x: Any, /) -> Array:
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
     """Whether abs(a - b) <= atol + rtol * abs(b) for a finite b, or else a == b."""
-    a, b = operand(a), operand(b)
+    a, b, rtol, atol = map(operand, (a, b, rtol, atol))
     if isinstance(b, Array) and not b.node.weak:
         b = cast(b, F64) if b.dtype in EXACT else b
         allowed = elementwise.add(atol, elementwise.multiply(rtol, elementwise.abs(b)))

@@ -12,6 +12,7 @@ import numpy as np
 from samebits.frontend.array import Array
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy.arguments import as_axes, as_axis, as_int, as_ints, as_shape, one_of
+from samebits.frontend.numpy.maps import common_shape
 from samebits.frontend.numpy.views import as_array, shared, tie
 from samebits.ir.errors import TraceError
 from samebits.ir.layouts import Layout, in_c_order, transposed
@@ -146,7 +147,7 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     extents = list(x.shape)
     for position in sorted(as_axes(axis, x.ndim + len(as_ints(axis, "an axis")))):
         extents.insert(position, 1)
-    return _in_c_order(x, extents)
+    return _in_c_order(x, as_shape(extents))
 
 
 def _at_least(rank: int, arrays: Sequence[Any]) -> Any:
@@ -170,12 +171,7 @@ def atleast_3d(*arrays: Any) -> Any:
 
 
 def broadcast_shapes(*shapes: Any) -> Shape:
-    found = [as_shape(item) for item in shapes]
-    try:
-        return np.broadcast_shapes(*found)
-    except ValueError:
-        listed = " and ".join(map(str, found))
-        raise TraceError(f"cannot broadcast {listed} together", where=caller()) from None
+    return common_shape("broadcast_shapes", [*map(as_shape, shapes)] or [()])
 
 
 def broadcast_to(x: Any, /, shape: Any) -> Array:
@@ -191,7 +187,7 @@ def broadcast_to(x: Any, /, shape: Any) -> Array:
 
 def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
     operands = [as_array(x) for x in arrays]
-    extents = broadcast_shapes(*(x.shape for x in operands))
+    extents = common_shape("broadcast_arrays", [x.shape for x in operands] or [()])
     return tuple(broadcast_to(x, extents) for x in operands)
 
 

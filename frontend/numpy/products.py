@@ -132,7 +132,7 @@ def outer(a: Any, b: Any) -> Array:
 def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     """Sums over pairs of axes, which are flattened in the order given."""
     a, b = factors(x1, x2)
-    if not isinstance(axes, Sequence):
+    if not isinstance(axes, Sequence) and not getattr(axes, "ndim", 0):
         count = as_int(axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):
             raise _mismatch("tensordot", a, b, f"they do not both have {count} axes")

@@ -112,12 +112,34 @@ def _update(step: Applied, g: Cotangent) -> Cotangents:
     return [_Cleared(g.array, (*g.windows, written)), views.view(g.array, *written)]
 
 
+def _wins(x: Array, extreme: Array) -> Array:
+    builder = GraphBuilder()
+    return Array(formulas.wins(builder.wrap(x), builder.wrap(extreme)).handle)
+
+
+def _among_winners(step: Applied, g: Array, places: Array) -> Cotangents:
+    """An element and its updates share as the terms of `max` do."""
+    x, rows, values = step.inputs
+    stays, comes = _wins(x, step.result), _wins(values, gathered(step.result, places))
+    counts = recorded(ops.SCATTER, cast(stays, I64), rows, cast(comes, I64), fn="add")
+    wide, zero = widened(g), constant(0, g.dtype)
+    share = cast(apply("div", wide, cast(counts, wide.dtype)), g.dtype)
+    return [
+        apply("where", stays, share, zero),
+        None,
+        apply("where", comes, gathered(share, places), zero),
+    ]
+
+
 @vjp_rule(ops.SCATTER)
 def _scatter(step: Applied, g: Array) -> Cotangents:
     (x, rows, values), fn = step.inputs, step.params["fn"]
     count, width = values.shape
     starts = apply("mul", reshaped(rows, (count, 1)), constant(width, I64))
-    taken = gathered(g, apply("add", starts, views.iota(width)))
+    places = apply("add", starts, views.iota(width))
+    if fn in ("maximum", "minimum"):
+        return _among_winners(step, g, places)
+    taken = gathered(g, places)
     if fn == "add":
         return [g, None, taken]
     if fn != "set":
@@ -159,8 +181,7 @@ def _reduce(step: Applied, g: Array) -> Cotangents:
     if fn == "mul":
         after = _flipped(_product_before(_flipped(x, axis), axis), axis)
         return [apply("mul", spread(g), apply("mul", _product_before(x, axis), after))]
-    builder = GraphBuilder()
-    wins = Array(formulas.wins(builder.wrap(x), builder.wrap(spread(step.result))).handle)
+    wins = _wins(x, spread(step.result))
     counts = reductions.sum(wins, axis, part_of(x.dtype) if x.dtype in COMPLEX else x.dtype)
     share = apply("div", g, cast(counts, x.dtype))
     return [apply("where", wins, spread(share), constant(0, x.dtype))]

@@ -16,18 +16,9 @@ from samebits.frontend.transforms.rules import stacked
 from samebits.ir.errors import BoundsError, TraceError
 
 
-def _children(tree: Any) -> dict[Any, Any] | None:
-    if isinstance(tree, dict):
-        return tree
-    if isinstance(tree, tuple | list):
-        return dict(enumerate(tree))
-    fields = getattr(type(tree), "__dataclass_fields__", None)
-    return None if fields is None else {name: getattr(tree, name) for name in fields}
-
-
 def _axis_of_each_leaf(axes: Any, tree: Any, option: str, path: str) -> list[int | None]:
     """`axes` is the top of the tree: an int or None stands for all the leaves below it."""
-    wanted, found = _children(axes), _children(tree)
+    wanted, found = trees.children_of(axes), trees.children_of(tree)
     if wanted is None:
         if axes is not None and (isinstance(axes, bool) or not hasattr(axes, "__index__")):
             raise TraceError(f"{option} holds ints and None, not {axes!r}", where=caller())

@@ -11,7 +11,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from samebits.ir import types
-from samebits.ir.errors import Place, TraceError
+from samebits.ir.errors import Place, TooLargeError, TraceError
 from samebits.ir.plan import Plan
 from samebits.ir.table import GateTable
 from samebits.ir.types import ArrayType, DType
@@ -142,6 +142,13 @@ def encode(param: Any) -> Attribute:
     return _encode_small(param)
 
 
+def _fitting(number: int) -> int:
+    """xDSL takes an i64 of 2^63 or more as its bits, and reads it back as a negative number."""
+    if not -(1 << 63) <= number < 1 << 63:
+        raise TooLargeError(f"the program needs the size or position {number}, beyond an int64")
+    return int(number)
+
+
 @lru_cache(maxsize=4096)
 def _encode_small(param: str | bytes | int | tuple[Any, ...]) -> Attribute:
     if isinstance(param, str):
@@ -149,10 +156,10 @@ def _encode_small(param: str | bytes | int | tuple[Any, ...]) -> Attribute:
     if isinstance(param, bytes):
         return BytesAttr(param)
     if isinstance(param, int):
-        return builtin.IntegerAttr(int(param), builtin.i64)
+        return builtin.IntegerAttr(_fitting(param), builtin.i64)
     if any(isinstance(item, str) for item in param):
         return builtin.ArrayAttr(map(builtin.StringAttr, param))
-    return builtin.DenseArrayBase.from_list(builtin.i64, param)
+    return builtin.DenseArrayBase.from_list(builtin.i64, [*map(_fitting, param)])
 
 
 def decode(attribute: Attribute) -> Any:

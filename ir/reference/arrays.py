@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from samebits.ir.errors import TooLargeError
 from samebits.ir.primitives import PRIMITIVES, is_primitive
 from samebits.ir.reference.philox import philox
 from samebits.ir.reference.scalars import fma
-from samebits.ir.types import FLOATS, I64, U8, U32, U64, Data, DType, Shape, read_scalar
+from samebits.ir.types import FLOATS, I64, U8, U32, U64, ArrayType, Data, DType, Shape, read_scalar
 
 DOT_RUN = 256
 
@@ -35,7 +36,14 @@ def iota(*, shape: Shape, dtype: DType) -> Data:
     return np.arange(math.prod(shape), dtype=dtype).reshape(shape)
 
 
+def require_addressable(array: ArrayType) -> None:
+    """NumPy counts the bytes of a view in an int64, although a broadcast stores few of them."""
+    if math.prod(filter(None, array.shape)) * array.dtype.itemsize >> 63:
+        raise TooLargeError(f"a {array} has more bytes than an int64 can count")
+
+
 def view(x: Data, *, shape: Shape, strides: Shape, offset: int) -> Data:
+    require_addressable(ArrayType(shape, x.dtype))
     if 0 in shape:
         return np.empty(shape, x.dtype)
     memory = np.ascontiguousarray(x).reshape(-1).view(U8)

@@ -14,6 +14,7 @@ from samebits.ir.types import (
     U64,
     Data,
     DType,
+    Shape,
     complex_of,
     unsigned_like,
     width,
@@ -23,10 +24,23 @@ from samebits.ir.types import (
 _FMA_PIECE = 8192
 
 
+def _common_shape(*operands: Data) -> Shape:
+    """`np.broadcast` takes only 32 axes, where an array may have 64."""
+    shapes = [np.shape(x) for x in operands]
+    if len(longest := max(shapes, key=len)) > 32:
+        # Only the operands of a map have that many, and they have one shape or none.
+        return longest
+    return np.broadcast(*operands).shape
+
+
+def _flat(x: Data, shape: Shape) -> Data:
+    return np.reshape(x if np.shape(x) == shape else np.broadcast_to(x, shape), -1)
+
+
 def fma(a: Data, b: Data, c: Data) -> Data:
     """a*b + c, rounded once. Going through a wider float alone would round twice."""
-    shape = np.broadcast(a, b, c).shape
-    a, b, c = (x.reshape(-1) for x in np.broadcast_arrays(a, b, c))
+    shape = _common_shape(a, b, c)
+    a, b, c = (_flat(x, shape) for x in (a, b, c))
     exact = _fma32 if a.dtype == F32 else _fma64
     if a.size <= _FMA_PIECE:
         return exact(a, b, c).reshape(shape)
@@ -143,6 +157,6 @@ def reinterpret(a: Data, dtype: DType) -> Data:
 
 
 def join(real: Data, imag: Data) -> Data:
-    result = np.empty(np.broadcast(real, imag).shape, complex_of(real.dtype))
+    result = np.empty(_common_shape(real, imag), complex_of(real.dtype))
     result.real, result.imag = real, imag
     return result
