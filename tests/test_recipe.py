@@ -1,9 +1,7 @@
 """`optimize=1`: the same state but for rounding, and the same bits for ever."""
 
-import json
 import math
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +11,9 @@ from benchmarks.workloads import WORKLOADS, to_circuit
 from samebits.ir.formats import FORMATS
 from samebits.ir.gates import KINDS
 from samebits.ir.recipe.rewrite import rewrite
+from tests.frozen import FROZEN
 from tests.helpers import assert_same_bits, random_circuit
 
-FROZEN = json.loads((Path(__file__).parent / "data" / "recipe_1.json").read_text())
 ONE_QUBIT = "x y z h s sdg t tdg sx sxdg id rx ry rz p u".split()
 TWO_QUBIT = "cx cx cx cz cy ch swap cp crz crx rzz".split()
 ANGLES = {"rx": 1, "ry": 1, "rz": 1, "p": 1, "u": 3, "cp": 1, "crz": 1, "crx": 1, "rzz": 1}
@@ -96,14 +94,14 @@ def test_the_bits_are_frozen(any_device, format):
         if any_device != "interpreter" or name == "small":
             assert (
                 sb.simulate(circuit, format, any_device, optimize=1).digest()
-                == FROZEN[name][format]
+                == FROZEN["recipe 1"][name][format]
             )
 
 
 @pytest.mark.slow
 def test_the_interpreter_gives_the_wide_digest(format):
     state = sb.simulate(mixed(15, 1600, 2), format, "interpreter", optimize=1)
-    assert state.digest() == FROZEN["wide"][format]
+    assert state.digest() == FROZEN["recipe 1"]["wide"][format]
 
 
 def test_traced_angles_batches_and_gradients(any_device):
