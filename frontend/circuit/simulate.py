@@ -224,9 +224,11 @@ def lower(
 
     For a dynamic circuit it shows, side by side, the programs that its shots choose among.
     """
+    from samebits.frontend.compile import check_pipeline
     from samebits.frontend.modules import to_module
     from samebits.runtime.lowering import inspect
 
+    check_pipeline(pipeline)
     state = state_type(circuit, format, optimize)
     circuit.constant_params()
     if circuit.num_qubits <= MAX_QUBITS and circuit.is_dynamic:
