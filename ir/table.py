@@ -79,6 +79,10 @@ class GateTable:
         sources = self.numbers[chosen]
         return GateTable(self.qubits, *columns, origins, self.files, sources=sources)
 
+    def as_tuples(self) -> list[tuple[int, int, int]]:
+        """Each gate's kind, target and controls."""
+        return list(zip(self.kinds.tolist(), self.targets.tolist(), self.controls.tolist()))
+
     def inverse(self, first: int = 0) -> "GateTable":
         """The gates that undo those from `first` on."""
         columns = (_INVERSES[self.kinds], self.targets, self.controls)

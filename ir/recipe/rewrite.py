@@ -22,7 +22,7 @@ def _is_swap(gates: list[Gate]) -> bool:
     return kind == CODES["x"] and controls.bit_count() == 1 and gates[1:] == [mirrored, gates[0]]
 
 
-def _without_swaps(gates: list[Gate], qubits: int) -> tuple[list[Gate], list[int]]:
+def without_swaps(gates: list[Gate], qubits: int) -> tuple[list[Gate], list[int]]:
     """Each gate on the qubits where its own end up, and where each qubit ends up from the start."""
     swaps, number = set(), 0
     while number < len(gates):
@@ -82,12 +82,16 @@ def _rows(merged: Merged, word: DType) -> list[Row]:
     return new
 
 
+def new_rows(gates: list[Gate], qubits: int, word: DType) -> tuple[list[Row], list[Run]]:
+    """For any number of qubits, even more than a table can have."""
+    gates, places = without_swaps(gates, qubits)
+    merged = Merged(gates, qubits, word != I32)
+    return _swaps(places) + _rows(merged, word), merged.runs
+
+
 @lru_cache(maxsize=16)
 def _rewritten(table: GateTable, word: DType) -> tuple[list[Row], list[Run]]:
-    gates = list(zip(*(column.tolist() for column in (table.kinds, table.targets, table.controls))))
-    gates, places = _without_swaps(gates, table.qubits)
-    merged = Merged(gates, table.qubits, word != I32)
-    return _swaps(places) + _rows(merged, word), merged.runs
+    return new_rows(table.as_tuples(), table.qubits, word)
 
 
 def rewrite(table: GateTable, word: DType) -> Rewritten:
