@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,14 +41,14 @@ _SHOTS_AT_ONCE = 1 << 20
 MAX_TRIPS = 100_000
 
 
-def _basis_index(initial: Any) -> int | None:
+def basis_index(initial: Any) -> int | None:
     return int(initial) if isinstance(initial, int | np.integer) else None
 
 
-def _is_dynamic(circuit: Circuit, format: str, initial: Any, optimize: int) -> bool:
+def is_dynamic_from(circuit: Circuit, format: str, initial: Any, optimize: int) -> bool:
     state_type(circuit, format, optimize)
     require_closed(circuit)
-    return first_dynamic(circuit.storage, _basis_index(initial)) is not None
+    return first_dynamic(circuit.storage, basis_index(initial)) is not None
 
 
 def _placed(circuit: Circuit, format: str, device: str | None, initial: Any) -> tuple[Any, Any]:
@@ -71,10 +73,17 @@ def shots_of(
     optimize: int,
     seed: int,
     max_trips: int,
+    comm: Any = None,
 ) -> Shots:
     """Of a dynamic circuit."""
     from samebits.frontend.dynamic.shots import Shots
+    from samebits.frontend.dynamic.states import States
+    from samebits.frontend.dynamic.tally import Tally
 
+    if comm is not None:
+        from samebits.frontend.sharded import calls
+
+        return calls.shots_of(circuit, format, device, initial, optimize, seed, max_trips, comm)
     state_type(circuit, format, optimize)
     require_closed(circuit)
     device, initial = _placed(circuit, format, device, initial)
@@ -90,7 +99,8 @@ def shots_of(
 
     seed = whole_number(seed, "the seed", limit=1 << 64)
     max_trips = whole_number(max_trips, "max_trips")
-    return Shots(circuit, device, start, _basis_index(initial), seed, max_trips, optimize)
+    states = States(circuit, device, optimize, Tally())
+    return Shots(circuit, states, start, basis_index(initial), seed, max_trips)
 
 
 @default_float_mode
@@ -105,22 +115,29 @@ def simulate(
     seed: int | None = None,
     shot: int = 0,
     max_trips: int = MAX_TRIPS,
+    comm: Any = None,
 ) -> State:
     """
     The state after the circuit's gates. Final measurements are left out.
 
     `initial` is a basis index, an earlier result, or an array of words. A dynamic circuit needs a
-    `seed`, and gives the last state of that `shot` of `sample`.
+    `seed`, and gives the last state of that `shot` of `sample`. With `comm`, an mpi4py
+    communicator, every rank makes this call and holds one share of the state.
 
     >>> simulate(Circuit(1).h(0)).words.tolist()
     [[759250125, 0], [759250125, 0]]
     """
+    if comm is not None:
+        from samebits.frontend.sharded import calls
+
+        options = (optimize, check, seed, shot, max_trips)
+        return calls.simulate(circuit, format, device, initial, *options, comm)
     state = state_type(circuit, format, optimize)
     require_closed(circuit)
     shot = whole_number(shot, "the shot", limit=1 << 63)
     if seed is not None:
         seed = whole_number(seed, "the seed", limit=1 << 64)
-        if _is_dynamic(circuit, format, initial, optimize):
+        if is_dynamic_from(circuit, format, initial, optimize):
             with checking(check):
                 runs = shots_of(circuit, format, device, initial, optimize, seed, max_trips)
                 return runs.last_state(shot)
@@ -165,6 +182,19 @@ def count_outcomes(circuit: Circuit, state: State, shots: int, seed: int) -> dic
     return dict(sorted(zip(keys, outcomes.values())))
 
 
+@contextmanager
+def _together(comm: Any) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Gives a check that all ranks have the same facts. One process needs neither."""
+    if comm is None:
+        yield lambda facts: None
+        return
+    from samebits.runtime.ranks.mpi import join
+
+    group, _ = join(comm, where := caller())
+    with group.together():
+        yield lambda facts: group.require_same(facts, where)
+
+
 @default_float_mode
 def sample(
     circuit: Circuit,
@@ -177,20 +207,24 @@ def sample(
     *,
     check: str | None = None,
     max_trips: int = MAX_TRIPS,
+    comm: Any = None,
 ) -> dict[str, int]:
     """
     How often each outcome came up. With no measurements, every qubit is measured.
 
+    With `comm`, an mpi4py communicator, every rank makes this call and gets all the counts.
+
     >>> sample(Circuit(3).x(0), shots=10)
     {'001': 10}
     """
-    whole_number(shots, "shots")
-    whole_number(seed, "the seed", limit=1 << 64)
-    with checking(check):
-        if _is_dynamic(circuit, format, initial, optimize):
-            runs = shots_of(circuit, format, device, initial, optimize, seed, max_trips)
+    with _together(comm) as require_same, checking(check):
+        shots = whole_number(shots, "shots")
+        seed = whole_number(seed, "the seed", limit=1 << 64)
+        require_same({"the call": "sample", "shots": shots, "seed": seed})
+        if is_dynamic_from(circuit, format, initial, optimize):
+            runs = shots_of(circuit, format, device, initial, optimize, seed, max_trips, comm)
             return Counts(runs.counts(shots))
-        state = simulate(circuit, format, device, initial, optimize)
+        state = simulate(circuit, format, device, initial, optimize, comm=comm)
         return Counts(count_outcomes(circuit, state, shots, seed))
 
 

@@ -20,8 +20,10 @@ from samebits.ir.table import GateTable
 from samebits.ir.types import F64, I32, I64, Shape
 
 
-def _positions(shape: Shape) -> Array:
-    return Array(record(ops.IOTA, shape=shape, dtype=I32 if np.prod(shape) < 1 << 31 else I64))
+def positions(shape: Shape, largest: int = 0) -> Array:
+    """In the narrower type, if that holds them and `largest`."""
+    dtype = I32 if max(int(np.prod(shape)), largest) < 1 << 31 else I64
+    return Array(record(ops.IOTA, shape=shape, dtype=dtype))
 
 
 def _sum(weights: Array) -> Array:
@@ -38,7 +40,7 @@ def weights(words: Array) -> Array:
 
 def halves(words: Array, mask: Array) -> tuple[Array, Array]:
     """The weights where the qubit of the mask is 0, and where it is 1. They saturate."""
-    index = _positions((len(words),))
+    index = positions((len(words),))
     is_one = index & mask.astype(index.dtype) != 0
     zero = np.uint64(0)
     return (
@@ -49,7 +51,7 @@ def halves(words: Array, mask: Array) -> tuple[Array, Array]:
 
 def collapse(words: Array, mask: Array, kept: Array, factor: Array) -> Array:
     """Scales the amplitudes whose index has `kept` under the mask, and zeroes the others."""
-    index = _positions(words.shape) >> 1
+    index = positions(words.shape) >> 1
     scaled = words.astype(F64) * factor
     if words.dtype == I32:
         scaled = elementwise.apply("rint", scaled)

@@ -50,19 +50,15 @@ class Shots:
     def __init__(
         self,
         circuit: Circuit,
-        device: str | None,
+        states: States,
         start: Callable[[], Array],
         initial: int | None,
         seed: int,
         max_trips: int,
-        optimize: int,
     ):
-        self._started = time.perf_counter()
-        self._plan, self._states, self._seed = (
-            plan_of(circuit),
-            States(circuit, device, optimize),
-            seed,
-        )
+        self._started = time.perf_counter() - states.tally.seconds
+        self._plan, self._states, self._seed = plan_of(circuit), states, seed
+        self.group = states.group
         self._words = -(-sum(self._plan.widths) // 64)
         dirty = -1 if initial is None else initial
         self._walk = Walk(self._plan, self._states, start, dirty, seed, max_trips)
@@ -70,18 +66,17 @@ class Shots:
     @property
     def evidence(self) -> Evidence:
         """Of all that has run so far."""
-        return self._states.tally.total()
+        return self._states.evidence()
 
     @property
     def host_seconds(self) -> float:
         """Since this was made, outside the programs."""
-        return time.perf_counter() - self._started - self._states.program_seconds
+        return time.perf_counter() - self._started - self._states.tally.seconds
 
     def last_state(self, shot: int) -> State:
         words = next(self._walk.leaves(np.array([shot], U64))).state
         assert words is not None
-        words.node.evidence = self.evidence
-        return State(words)
+        return self._states.as_result(words)
 
     def _read_out(self, leaf: Branch, batch: range, records: Data, indices: Data) -> Data:
         """Fills the leaf's rows with its bits and its last sample, and gives those rows."""

@@ -5,7 +5,6 @@ A state is overwritten if its `Array` is the only one, so whoever keeps a state 
 """
 
 import math
-import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.nodes import matrices_of
-from samebits.frontend.circuit.state import settled
+from samebits.frontend.circuit.state import State, settled
 from samebits.frontend.circuit.storage import row_on
 from samebits.frontend.dynamic import programs
 from samebits.frontend.dynamic.plan import Stretch
@@ -26,6 +25,8 @@ from samebits.ir.gates import CODES
 from samebits.ir.reference.scalars import mulhi
 from samebits.ir.table import GateTable
 from samebits.ir.types import F64, I64, U64, Data
+from samebits.runtime.evidence import Evidence
+from samebits.runtime.ranks.group import Group
 
 # Small states come back again and again, after resets and in loops, so their results are kept.
 _LARGEST_REMEMBERED = 4096
@@ -34,6 +35,7 @@ _MOST_REMEMBERED = 2048
 _ALWAYS_READ = 1 << 16
 # Reading the weights of this many amplitudes takes as long as a device takes to sample one shot.
 _AMPLITUDES_FOR_A_SHOT = 16
+_HOST_WORK = "the classical program, and the draws and scale factors of measurements"
 
 
 def shared(state: Array) -> Array:
@@ -50,17 +52,34 @@ def padded_rows(gates: int) -> int:
     return 1 << max(gates - 1, 15).bit_length()
 
 
-def _require_weight(total: int) -> None:
+def require_weight(total: int) -> None:
     if not 0 < total < 1 << 63:
         raise bad_weight()
 
 
+def running_sums(weights: Data) -> tuple[Data, int]:
+    """With their total, or else some number from 2^63 up."""
+    running = np.cumsum(weights)
+    # A sum of numbers below 2^63 cannot wrap without first reaching that.
+    return running, max(int(weights.max()), int(running.max()))
+
+
+def rescaling(weight: int) -> Data:
+    """Conversion, division and the root are each correctly rounded on every host."""
+    return np.array(math.sqrt(2.0**WEIGHT_BITS / float(weight)))
+
+
+def renumber(error: OutOfRangeError | MismatchError, gate: int, place: Place | None) -> None:
+    error.message = error.message.replace(f"gate {error.gate}", f"gate {gate}", 1)
+    error.gate, error.args, error.where = gate, (error.message,), place
+
+
 class States:
-    def __init__(self, circuit: Circuit, device: str | None, optimize: int):
+    def __init__(self, circuit: Circuit, device: str | None, optimize: int, tally: Tally):
         self._optimize = optimize
-        self.tally = Tally()
-        # Spent in programs, with the time to compile and check them.
-        self.program_seconds = 0.0
+        self.group = Group()
+        self.tally = tally
+        self.tally.host_work.append(_HOST_WORK)
         self._device = device
         self._gates = circuit.storage.table(circuit.num_qubits)
         self._matrices = self._matrices_of(circuit)
@@ -69,11 +88,7 @@ class States:
         self._remembered: dict[Hashable, Any] = {}
 
     def call(self, program: Hashable, function: Callable[[], Any]) -> Any:
-        started = time.perf_counter()
-        result = function()
-        self.program_seconds += time.perf_counter() - started
-        self.tally.add(program, (result[0] if isinstance(result, tuple) else result).evidence)
-        return result
+        return self.tally.call(program, function)
 
     def _matrices_of(self, circuit: Circuit) -> Data:
         node = matrices_of(circuit)
@@ -92,6 +107,25 @@ class States:
                 self._remembered[key] = result
         return shared(result) if key is not None and isinstance(result, Array) else result
 
+    def evidence(self) -> Evidence:
+        return self.tally.total()
+
+    def as_result(self, state: Array) -> State:
+        state.node.evidence = self.evidence()
+        return State(state)
+
+    def may_wait(self, spare: int) -> int:
+        """How many states may wait, if there is room for that many."""
+        return spare
+
+    def _after_gates(
+        self, state: Array, what: Hashable, operands: tuple[Array, bytes], optimize: int
+    ) -> Array:
+        result: Array = self._run(
+            state, what, operands[1], lambda: programs.APPLY.get()(state, *operands, optimize)
+        )
+        return result
+
     def _apply(
         self,
         state: Array,
@@ -103,16 +137,11 @@ class States:
     ) -> Array:
         """Errors count gates as the circuit has them, from `first`."""
         try:
-            result: Array = self._run(
-                state, what, operands[1], lambda: programs.APPLY.get()(state, *operands, optimize)
-            )
+            return self._after_gates(state, what, operands, optimize)
         except (OutOfRangeError, MismatchError) as error:
             if (own := error.gate) is not None:
-                error.gate = first + own
-                error.message = error.message.replace(f"gate {own}", f"gate {error.gate}", 1)
-                error.args, error.where = (error.message,), place or self._gates.place(error.gate)
+                renumber(error, first + own, place or self._gates.place(first + own))
             raise
-        return result
 
     def stretch(self, state: Array, stretch: Stretch) -> Array:
         if stretch not in self._stretches:
@@ -150,12 +179,11 @@ class States:
         mask = np.array(1 << qubit, I64)
         sums = self._run(state, qubit, "halves", lambda: programs.HALVES(state, mask))
         zeros, ones = (int(np.asarray(half)) for half in sums)
-        _require_weight(zeros + ones)
+        require_weight(zeros + ones)
         return zeros, ones
 
     def collapse(self, state: Array, qubit: int, outcome: int, weight: int) -> Array:
-        # Conversion, division and the root are each correctly rounded on every host.
-        factor = np.array(math.sqrt(2.0**WEIGHT_BITS / float(weight)))
+        factor = rescaling(weight)
         mask, kept = np.array(1 << qubit, I64), np.array(outcome << qubit, I64)
         result: Array = self._run(
             state,
@@ -183,8 +211,7 @@ class States:
         weights = np.asarray(
             self._run(state, "weights", "weights", lambda: programs.WEIGHTS(state))
         )
-        running = np.cumsum(weights)
-        # A sum of numbers below 2^63 cannot wrap without first reaching that.
-        _require_weight(max(int(weights.max()), int(running.max())))
+        running, total = running_sums(weights)
+        require_weight(total)
         thresholds = mulhi(draws(), np.asarray(running[-1]))
         return np.searchsorted(running, thresholds, side="right")

@@ -1,19 +1,34 @@
 """Sums up the evidence of the many programs that one run is made of."""
 
+import time
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 from samebits.runtime.evidence import LEVELS, Evidence
-
-_HOST_WORK = "the classical program, and the draws and scale factors of measurements"
 
 
 class Tally:
     def __init__(self) -> None:
+        # Spent in programs, with the time to compile and check them.
+        self.seconds = 0.0
+        # What the host has computed outside the programs.
+        self.host_work: list[str] = []
         self._runs: Counter[str] = Counter()
         self._distinct: dict[Hashable, Evidence] = {}
         self._compared_runs = self._whole_runs = self._fresh_words = 0
         self._cited_words: dict[Hashable, int] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def call(self, program: Hashable, function: Callable[[], Any]) -> Any:
+        """Adds the evidence of the function's result, which is an array or a tuple of them."""
+        started = time.perf_counter()
+        result = function()
+        self.seconds += time.perf_counter() - started
+        self.add(program, (result[0] if isinstance(result, tuple) else result).evidence)
+        return result
 
     def add(self, program: Hashable, evidence: Evidence | None) -> None:
         if evidence is None:
@@ -52,5 +67,5 @@ class Tally:
             min((evidence.check for evidence in every), key=LEVELS.index),
             coverage,
             tuple(dict(item for e in every for item in e.passed_over).items()),
-            (*dict.fromkeys(work for e in every for work in e.host_work), _HOST_WORK),
+            tuple(dict.fromkeys([*(work for e in every for work in e.host_work), *self.host_work])),
         )

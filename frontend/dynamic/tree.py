@@ -29,7 +29,7 @@ _COUNTERS_AT_ONCE = 8192
 _MOST_DRAWS_AHEAD = 32
 
 
-def _draws(seed: int, shots: Data, first: int, count: int) -> Data:
+def draws_of(seed: int, shots: Data, first: int, count: int) -> Data:
     """A row for each shot, with `count` of its draws."""
     numbers, parts = np.arange(first, first + count, dtype=U64), []
     for start in range(0, len(shots), _COUNTERS_AT_ONCE):
@@ -60,7 +60,7 @@ class Branch:
     def take_draw(self, seed: int) -> Data:
         if self.ahead is None or not self.ahead.size:
             count = min(max(_COUNTERS_AT_ONCE // len(self.shots), 1), _MOST_DRAWS_AHEAD)
-            self.ahead = _draws(seed, self.shots, self.draw, count)
+            self.ahead = draws_of(seed, self.shots, self.draw, count)
         draws, self.ahead = self.ahead[:, 0], self.ahead[:, 1:]
         self.draw += 1
         return draws
@@ -106,7 +106,8 @@ class Walk:
             if branch.state is None:
                 branch.state, branch.touched = self.states.call("start", self.start), self.dirty
                 assert branch.state is not None
-                self._spare = spare_states(branch.state) if self._spare is None else self._spare
+                if self._spare is None:
+                    self._spare = self.states.may_wait(spare_states(branch.state))
             while branch.step < len(self.plan.steps):
                 branch = self._advance(branch)
             yield branch

@@ -1,0 +1,1 @@
+"""A state that is shared out among ranks, each with a run of consecutive amplitudes."""

@@ -1,0 +1,164 @@
+"""One rank's place in a group's state, and the application of gates to its share."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from samebits.frontend.array import Array
+from samebits.frontend.dynamic.programs import APPLY
+from samebits.frontend.dynamic.states import padded_rows, renumber
+from samebits.frontend.dynamic.tally import Tally
+from samebits.frontend.evaluate import leaf
+from samebits.frontend.sharded import programs
+from samebits.frontend.sharded.exchange import exchanged, handed_on
+from samebits.frontend.sharded.gates import FinalGates
+from samebits.ir.errors import MismatchError, OutOfRangeError
+from samebits.ir.formats import bad_word, overflow
+from samebits.ir.table import GateTable
+from samebits.ir.types import F64, ArrayType
+from samebits.passes.exact.exchanges import plan_route
+from samebits.passes.exact.shares import Itinerary, Part, itinerary_of
+from samebits.runtime.evidence import LEVELS, Evidence
+from samebits.runtime.progress import WATCHER
+from samebits.runtime.ranks.group import Group
+from samebits.runtime.sweeps import _words_fit
+
+
+def _joint_coverage(every: list[dict[str, Any]], devices: list[str]) -> dict[str, Any]:
+    coverage, compared = dict(every[0]), [one for one in every if "words" in one]
+    if compared:
+        is_whole = all(one["method"] == "whole" for one in every)
+        coverage["method"] = "whole" if is_whole else "sampled"
+        coverage["words"] = sum(one["words"] for one in compared)
+        coverage["cited"] = all(one["cited"] for one in compared)
+    coverage["runs"] = dict(sum((Counter(one["runs"]) for one in every), Counter[str]()))
+    coverage["compared_runs"] = sum(one["compared_runs"] for one in every)
+    return coverage | {"ranks": len(every), "devices": sorted(set(devices))}
+
+
+class Shares:
+    """`whole` is the type of the whole state, and `rows` are this rank's amplitudes in it."""
+
+    def __init__(self, group: Group, whole: ArrayType, device: str | None):
+        length = whole.shape[0] // group.size
+        self.group, self.whole, self.device = group, whole, device
+        self.type = ArrayType((length, 2), whole.dtype)
+        self.rows = range(group.rank * length, (group.rank + 1) * length)
+        self.local = length.bit_length() - 1
+        self.tally = Tally()
+        self.call = self.tally.call
+
+    @contextmanager
+    def moving(self) -> Iterator[None]:
+        """Counts as running, as a program does."""
+        watcher, started = WATCHER.get(), time.perf_counter()
+        before = watcher.running if watcher else 0.0
+        yield
+        seconds = time.perf_counter() - started
+        self.tally.seconds += seconds
+        if watcher:
+            watcher.running = before + seconds
+
+    def evidence(self) -> Evidence:
+        """Of all the ranks: the first one's device, the weakest level, and the sums of the rest."""
+        own = self.tally.total()
+        if self.group.size == 1:
+            return own
+        every = self.group.gather(own.to_json())
+        coverage = _joint_coverage(*([one[k] for one in every] for k in ("coverage", "device")))
+        return Evidence(
+            every[0]["device"],
+            next((one["provenance"] for one in every if one["provenance"] != "silicon"), "silicon"),
+            min((one["check"] for one in every), key=LEVELS.index),
+            coverage,
+            tuple(dict(item for one in every for item in one["passed_over"].items()).items()),
+            tuple(dict.fromkeys(work for one in every for work in one["host_work"])),
+        )
+
+
+class Job:
+    """Gates, planned for one rank. `initial` is the basis state that they start from, if any."""
+
+    def __init__(self, shares: Shares, gates: FinalGates, initial: int | None):
+        self._shares, self._gates = shares, gates
+        shares.tally.host_work += gates.host_work
+        with np.errstate(all="ignore"):
+            fits = _words_fit(gates.matrices, shares.type.dtype)
+        # Every rank stops at a matrix that does not fit, even one that the gate would leave alone.
+        self._stop = len(gates) if fits.all() else int(fits.argmin())
+        table, group = gates.table.rows(slice(self._stop)), shares.group
+        if group.size == 1:
+            plain = GateTable(table.qubits, table.kinds, table.targets, table.controls)
+            self._itinerary = Itinerary([Part(None, plain, np.arange(len(table)))], initial)
+        else:
+            route = plan_route(table.as_tuples(), table.qubits, shares.local, initial)
+            self._itinerary = itinerary_of(route, group.rank, group.size)
+
+    def _matrices(self, part: Part) -> Array:
+        matrices = np.zeros((padded_rows(len(part.gates)), 8), F64)
+        matrices[: len(part.gates)] = part.matrices(self._gates.matrices[: self._stop])
+        return Array(leaf(matrices, self._shares.device))
+
+    @contextmanager
+    def _reporting(self, part: Part, first: int, total: int | None) -> Iterator[None]:
+        """A watcher hears of the circuit's gates, and not of this part's."""
+        watcher = WATCHER.get()
+        if watcher is None or (advance := watcher.advance) is None:
+            yield
+            return
+        reached = first + np.maximum.accumulate(np.append(0, part.rows + 1))
+        watcher.advance = lambda done, _: advance(int(reached[done]), total or len(self._gates))
+        try:
+            yield
+        finally:
+            watcher.advance = advance
+
+    def _after_part(self, words: Array | None, part: Part) -> Array:
+        shares, start = self._shares, self._itinerary.start
+        # A state's evidence is that of its programs, so it needs at least one.
+        if words is not None and not len(part.gates) and shares.tally:
+            return words
+        operands = self._matrices(part), part.gates.to_bytes()
+        if words is None:
+            run = partial(programs.FROM_BASIS, *operands, start, shares.type.dtype)
+        else:
+            run = partial(APPLY.get(), words, *operands, 0)
+        result: Array = shares.call(operands[1], run)
+        return result
+
+    def run(self, words: Array | None, first: int = 0, total: int | None = None) -> Array:
+        """Takes `words` over. For a watcher, these are the gates from `first` of a `total`."""
+        shares, itinerary, table = self._shares, self._itinerary, self._gates.table
+        group, word = shares.group, shares.type.dtype
+        if words is not None and itinerary.moves:
+            with shares.moving():
+                words = handed_on(group, words, itinerary.gives_to, itinerary.takes_from)
+        for part in itinerary.parts:
+            if words is not None and part.exchange:
+                with shares.moving():
+                    words = exchanged(group, words, part.exchange)
+            failed = None
+            try:
+                with self._reporting(part, first, total):
+                    words = self._after_part(words, part)
+            except (OutOfRangeError, MismatchError) as error:
+                if error.gate is None or not len(table):
+                    raise
+                failed = int(part.rows[error.gate])
+                if isinstance(error, MismatchError):
+                    renumber(error, table.number(failed), table.place(failed))
+                    raise
+            # Within a part no rank depends on another, so the earliest failure is one process's.
+            with shares.moving():
+                rows = [row for row in group.gather(failed) if row is not None]
+            if rows:
+                raise overflow(table.number(min(rows)), word, table.place(min(rows)))
+        if self._stop < len(table):
+            raise bad_word(table.number(self._stop), word, table.place(self._stop))
+        assert words is not None
+        return words
