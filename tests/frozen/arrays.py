@@ -112,6 +112,12 @@ def _elementwise(f, t):
 _KEY = 2**63 + 7
 _UNNAMED = {
     "at.add": lambda t: x(t).at[sb.asarray(places(5, 9))].add(y(t, 9, 7)),
+    "at.max": lambda t: x(t).at[sb.asarray(places(5, 9))].max(y(t, 9, 7)),
+    "at.min": lambda t: x(t).at[sb.asarray(places(5, 9))].min(y(t, 9, 7)),
+    "grad of at.max": lambda t: sb.grad(
+        lambda a: (a.at[places(5, 9)].max(a[places(3, 9)]) * y(t)).sum().real
+    )(x(t)),
+    "pad by statistics": lambda t: [sb.pad(x(t), 2, m) for m in ("maximum", "minimum", "mean")],
     "at.set": lambda t: (x(t).at[places(5, 9)].set(y(t, 9, 7)), x(t).at[1::2].set(y(t, 7))),
     "grad of stop_gradient": lambda t: sb.grad(lambda a: (a * sb.stop_gradient(a)).sum().real)(
         x(t)
