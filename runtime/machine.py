@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path("/")
+_allotted: list[int] = []
 
 
 def _words(path: Path) -> list[str]:
@@ -33,7 +34,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
             yield from (mount / folder for folder in (own, *own.parents))
 
 
-def _memory_left() -> Iterator[int]:
+def _memory_left(is_shared: bool) -> Iterator[int]:
     if (kilobytes := _number(ROOT / "proc/meminfo", "MemAvailable:")) is not None:
         yield kilobytes * 1024
     else:
@@ -46,24 +47,34 @@ def _memory_left() -> Iterator[int]:
             if (limit := _number(group / limit_file)) is not None:
                 reclaimable = _number(group / "memory.stat", cache_key) or 0
                 yield limit - (_number(group / usage_file) or 0) + reclaimable
-    limits = _words(ROOT / "proc/self/limits")
+    limits = [] if is_shared else _words(ROOT / "proc/self/limits")
     if "space" in limits and (soft := limits[limits.index("space") + 1]).isdecimal():
         yield int(soft) - 1024 * (_number(ROOT / "proc/self/status", "VmSize:") or 0)
 
 
-def free_memory() -> int:
-    return max(0, min(_memory_left()))
+def free_memory(is_shared: bool = False) -> int:
+    """What `is_shared` with the processes beside this one has no limit of this one's own."""
+    return max(0, min(_memory_left(is_shared)))
 
 
-def processors() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    counts = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+def quotas() -> Iterator[int]:
+    """In processors, for this process and those beside it together."""
     for group in _control_groups("cpu"):
         words = _words(group / "cpu.max")
         words = words or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
         if len(words) == 2 and words[0].isdecimal():
-            counts.append(math.ceil(int(words[0]) / int(words[1])))
-    return max(1, min(counts))
+            yield math.ceil(int(words[0]) / int(words[1]))
+
+
+def keep_to(count: int) -> None:
+    """Leaves the other processors to the ranks beside this one."""
+    _allotted[:] = [min([count, *_allotted])]
+
+
+def processors() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    usable = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return max(1, min([usable, *quotas(), *_allotted]))
 
 
 def describe_bytes(count: int) -> str:
