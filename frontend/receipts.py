@@ -218,7 +218,9 @@ def _issue(subject: str, evidence: Evidence, fields: Mapping[str, Any], key: Any
 
 
 def _circuit_results(report: Mapping[str, Any], state: State | None) -> _Fields:
-    outputs = [{"type": str(state.words.node.type), "digest": report["digest"]}] if state else []
+    # Under MPI, `words` is only this rank's share.
+    whole = state and ArrayType((1 << state.num_qubits, 2), state.words.dtype)
+    outputs = [{"type": str(whole), "digest": report["digest"]}] if state else []
     names = ("qubits", "shots", "seed", "counts")
     return {"outputs": outputs, **{name: report.get(name) for name in names}}
 
