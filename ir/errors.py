@@ -7,6 +7,20 @@ from typing import NamedTuple
 _LONGEST_QUOTE = 120
 
 
+def printable(text: str, kept: str = "") -> str:
+    r"""
+    With escapes in place of the characters that could steer a terminal, other than those `kept`.
+
+    >>> print(printable("é\x1b[2J"))
+    é\x1b[2J
+    """
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in kept else repr(char)[1:-1] for char in text
+    )
+
+
 class Place(NamedTuple):
     """A position in a user's file. `text` is that line, when it cannot be read from disk."""
 
@@ -16,7 +30,7 @@ class Place(NamedTuple):
     text: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+        return f"{printable(self.file)}:{self.line}" + (f":{self.column}" if self.column else "")
 
     def quote(self) -> list[str]:
         """The source line, cut to a readable width, and a caret under the column."""
@@ -48,7 +62,7 @@ class Error(Exception):
             lines = [f"{self.where}: {self.message}", *self.where.quote()]
         if self.hint is not None:
             lines.append(f"hint: {self.hint}")
-        return "\n".join(lines)
+        return printable("\n".join(lines), kept="\n\t")
 
 
 class TraceError(Error, TypeError, ValueError):

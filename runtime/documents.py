@@ -16,6 +16,7 @@ from typing import Any, ClassVar, Self
 from blake3 import blake3
 
 from samebits.ir.errors import MismatchError, TraceError
+from samebits.runtime.reading import decode, read_limited
 
 NUMERICS = 1
 # Many JSON tools hold numbers as float64.
@@ -83,8 +84,9 @@ def parse_json(data: str | bytes) -> tuple[Any, list[str]]:
             fields[name] = value
         return fields
 
-    data = data.removeprefix("\ufeff") if isinstance(data, str) else data
-    return json.loads(data, object_pairs_hook=as_dict), repeated
+    text = decode(data) if isinstance(data, bytes) else data
+    text = text.removeprefix("\ufeff") if isinstance(text, str) else text
+    return json.loads(text, object_pairs_hook=as_dict), repeated
 
 
 class Document(Mapping[str, Any]):
@@ -190,7 +192,7 @@ class Document(Mapping[str, Any]):
         name = repr(_path(path))
         try:
             with open(path, "rb") as file:
-                data = file.read()
+                data = read_limited(file, _path(path))
         except OSError as error:
             raise TraceError(f"cannot read {name}: {error.strerror}") from None
         return cls.loads(data, name)

@@ -42,3 +42,8 @@ def aie_scalar() -> bool:
 def tuning_file() -> Path:
     chosen = os.environ.get("SAMEBITS_TUNING")
     return Path(chosen).expanduser() if chosen else cache_folder() / "tuning.json"
+
+
+def allowance() -> str:
+    """Limits on input, as in `gates=1e8,nesting=2000`."""
+    return os.environ.get("SAMEBITS_ALLOW", "")

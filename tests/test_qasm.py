@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
-from samebits.frontend.qasm import limits
+from samebits.runtime.allowance import allowing
 from tests.helpers import QASM2, QASM3, amplitudes, unitary
 
 C = sb.Circuit
@@ -41,9 +41,8 @@ def test_integers_divide_in_version_3_with_a_warning():
 
 
 @pytest.mark.parametrize("statement", ["reset q;", "measure q;"])
-def test_measurements_and_resets_count_toward_the_limit(statement, monkeypatch):
-    monkeypatch.setattr(limits, "GATES", 1000)
-    with pytest.raises(sb.QasmError, match="expands"):
+def test_measurements_and_resets_count_toward_the_limit(statement):
+    with allowing(gates=1000), pytest.raises(sb.QasmError, match="expands"):
         C.from_qasm(f"qubit[100] q; for int i in [1:20] {statement}")
 
 
@@ -168,7 +167,7 @@ DOUBLING = "gate g0 a { }" + "".join(f"gate g{k + 1} a {{ g{k} a; g{k} a; }}" fo
         ("qubit[3] r; cx q, r;", "q,", "differ in size"), ("h q[0:0:1];", "0", "step"),
         ("qubit[99999999999] r;", "r", "over 65,536"), (DOUBLING + "g60 q[0];", "g60 q", "expands"),
         ("for int i in [0:10**30] x q[0];", "for", "expands"), ("pow(1e18) @ x q[0];", "pow", "expands"),
-        ("rx(" + "(" * 999 + "1;", "(" * 900 + "1", "nested"), ("OPENQASM 3;", "OPEN", "first"),
+        ("rx(" + "(" * 1999 + "1;", "(" * 900 + "1", "nested"), ("OPENQASM 3;", "OPEN", "first"),
         ("extern f();", "extern", "not supported"), ("input float t;", "t;", "no value"),
         ("pow(0.5) @ swap q[0], q[1];", "pow", "not supported"),
         ("#pragma braket unitary([[0, 1], [1, 0]]) q[0]", "#", "unitary pragma is not supported"),

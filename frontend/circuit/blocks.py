@@ -11,12 +11,13 @@ from typing import Any, Self
 
 from samebits.frontend.circuit.storage import Mark, Storage
 from samebits.frontend.classical import expressions
-from samebits.frontend.classical.arithmetic import INTEGER_BITS, ClassicalError
+from samebits.frontend.classical.arithmetic import ClassicalError
 from samebits.frontend.classical.expressions import Bits, Expression, Variable, operate, type_of
 from samebits.frontend.classical.handle import Classical, at_caller, expression_of
 from samebits.frontend.classical.types import BOOL, FLOAT, INT, Type
 from samebits.frontend.graph import caller
 from samebits.ir.errors import TraceError
+from samebits.runtime.allowance import allowed
 
 
 def any_of(subject: Expression, values: Sequence[Expression]) -> Expression:
@@ -268,8 +269,9 @@ class BlockMethods(ABC):
 
         With a `width`, it is an unsigned integer of that many bits.
         """
-        if width is not None and not (isinstance(width, int) and 0 < width <= INTEGER_BITS):
-            message = f"{name} must have 1 to {INTEGER_BITS} bits, got {width!r}"
+        most = allowed().integer_bits
+        if width is not None and not (isinstance(width, int) and 0 < width <= most):
+            message = f"{name} must have 1 to {most} bits, got {width!r}"
             raise TraceError(message, where=caller())
 
         def build(item: Any) -> Expression:

@@ -13,6 +13,7 @@ from samebits.frontend.classical import expressions
 from samebits.frontend.classical.arithmetic import as_float
 from samebits.frontend.classical.expressions import Bits, Expression, Qubit, Variable
 from samebits.frontend.classical.handle import Classical, expression_of
+from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.classical.types import FLOAT
 from samebits.ir.errors import Place, UnsupportedError
 from samebits.ir.gates import CODES, KINDS
@@ -20,6 +21,7 @@ from samebits.ir.table import GateTable
 from samebits.ir.types import I64, U8, Data
 
 _PARAMETER_COUNTS = np.array([kind.parameters for kind in KINDS], I64)
+_substitute = with_room(expressions.substitute)
 
 
 class Event(NamedTuple):
@@ -97,13 +99,15 @@ class Storage:
             self.params += params
             self.origins.append(origin)
 
-    def add_columns(self, rows: list[Row], params: list[float], file: str, lines: Data) -> None:
+    def add_columns(
+        self, rows: list[Row], params: list[float], file: str, lines: list[int]
+    ) -> None:
         """Like `add`, for many lines at once. `params` takes the place of the rows' own."""
         self.kinds.extend(map(itemgetter(0), rows))
         self.targets.extend(map(itemgetter(1), rows))
         self.controls += map(itemgetter(2), rows)
         self.params += params
-        origins = self.files.setdefault(file, len(self.files)) << 32 | lines.astype(I64)
+        origins = self.files.setdefault(file, len(self.files)) << 32 | np.array(lines, I64)
         self.origins.frombytes(origins.tobytes())
 
     def add_gate(
@@ -152,7 +156,7 @@ class Storage:
         def moved(qubit: Qubit) -> Qubit:
             if isinstance(qubit, int):
                 return qubits[qubit]
-            index = expressions.substitute(qubit.index, replace)
+            index = _substitute(qubit.index, replace)
             return expressions.pick([qubits[member] for member in qubit.members], index)
 
         for item, place in list(other.in_order()):
@@ -161,16 +165,16 @@ class Storage:
                 self.add([row_on(item.kind, on, item.params)], place.file, place.line)
             elif item.name == "gate":
                 kind, chosen, params = item.operands
-                angles = list(map(Classical, expressions.substitute(params, replace)))
+                angles = list(map(Classical, _substitute(params, replace)))
                 self.add_gate(kind, list(map(moved, chosen)), angles, place)
             elif item.qubit is not None:
-                bit = expressions.substitute(target_of(item), replace)
+                bit = _substitute(target_of(item), replace)
                 self.add_event(item.name, moved(item.qubit), bit, place)
             elif item.name == "assign":
-                target, value = expressions.substitute(item.operands, replace)
+                target, value = _substitute(item.operands, replace)
                 self.add_statement("assign", place, target, expressions.stored(value, target.type))
             else:
-                operands = expressions.substitute(item.operands, replace)
+                operands = _substitute(item.operands, replace)
                 self.add_statement(item.name, place, *operands)
 
     def touched(self, start: int, stop: int) -> int:

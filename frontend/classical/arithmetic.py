@@ -11,8 +11,10 @@ import numpy as np
 from samebits.ir.errors import TraceError
 from samebits.ir.types import C128, F64, DType
 from samebits.ir.value import evaluate
+from samebits.runtime.allowance import allowed, or_raise
 
-INTEGER_BITS = 4096
+# Looking up the limit would take as long as the arithmetic on integers of up to this many bits.
+_ALWAYS_ALLOWED = 64
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le},
@@ -104,8 +106,15 @@ def _integer_binary(symbol: str, a: int, b: int) -> int:
     if symbol in ("<<", ">>") and b < 0:
         raise ClassicalError(f"cannot shift by {b}", hint="shift by 0 or more")
     grows = (abs(a).bit_length() - 1) * b if symbol == "**" else b if symbol == "<<" else 0
-    if grows <= INTEGER_BITS:
-        result = int(_INTEGER_OPERATORS[symbol](a, b))
-        if result.bit_length() <= INTEGER_BITS:
-            return result
-    raise ClassicalError(f"this integer has over {INTEGER_BITS} bits", hint="use floats")
+    if grows > _ALWAYS_ALLOWED:
+        _require_bits(grows)
+    result = int(_INTEGER_OPERATORS[symbol](a, b))
+    if result.bit_length() > _ALWAYS_ALLOWED:
+        _require_bits(result.bit_length())
+    return result
+
+
+def _require_bits(count: int) -> None:
+    if count > (most := allowed().integer_bits):
+        hint = or_raise("integer_bits", "use floats")
+        raise ClassicalError(f"this integer has over {most:,} bits", hint=hint)

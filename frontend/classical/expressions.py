@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from samebits.frontend.classical import operations
@@ -22,6 +23,7 @@ from samebits.frontend.classical.types import (
     require_convertible,
     to_bits,
 )
+from samebits.runtime.allowance import allowed, or_raise
 
 
 class _Node:
@@ -65,6 +67,9 @@ class Index(_Node):
     keys: tuple[Key, ...]
     type: Type
 
+    def __post_init__(self) -> None:
+        self.depth = 1 + max(map(depth_of, (self.base, *self.keys)))
+
 
 @dataclass(eq=False, repr=False)
 class Operation(_Node):
@@ -73,6 +78,9 @@ class Operation(_Node):
     op: str
     args: tuple[Expression, ...]
     type: Type
+
+    def __post_init__(self) -> None:
+        self.depth = 1 + max(map(depth_of, self.args))
 
 
 @dataclass(eq=False, repr=False)
@@ -99,6 +107,10 @@ def is_known(value: Any) -> bool:
     return isinstance(value, int | float | Constant | tuple)
 
 
+def depth_of(value: Any) -> int:
+    return value.depth if isinstance(value, Index | Operation) else 0
+
+
 def value_of(known: Any) -> Any:
     return known.value if isinstance(known, Constant) else known
 
@@ -108,8 +120,15 @@ def constant(value: Any, kind: Type) -> Expression:
     return plain if _PLAIN.get(type(value)) == kind else Constant(value, kind)
 
 
+@lru_cache(maxsize=64)
+def _listed(members: range) -> tuple[int, ...]:
+    """A register is named once for each of its bits, and listing them anew would be quadratic."""
+    return tuple(members)
+
+
 def bits(members: Sequence[int], single: bool = False) -> Bits:
-    return Bits(tuple(members), BIT if single else Type("bit", len(members)))
+    listed = _listed(members) if isinstance(members, range) else tuple(members)
+    return Bits(listed, BIT if single else Type("bit", len(members)))
 
 
 def _folded(op: str, args: Sequence[Expression], result: Type) -> Expression:
@@ -128,7 +147,9 @@ def _like(number: Expression, other: Expression) -> Expression:
 
 def operate(op: str, *args: Expression) -> Expression:
     if op == "++" and isinstance(args[0], Bits) and isinstance(args[1], Bits):
-        return bits(args[0].members + args[1].members)
+        if len(members := args[0].members + args[1].members) > (most := 2 * allowed().width):
+            raise ClassicalError(f"this joins over {most:,} bits", hint=or_raise("width", "cut it"))
+        return bits(members)
     if op in ("&&", "||") and is_known(args[0]) and bool(value_of(args[0])) == (op == "||"):
         return op == "||"
     if op in BIT_OPERATORS and op not in ("<<", ">>"):

@@ -15,9 +15,7 @@ from samebits.frontend.classical.expressions import Expression, Operation, opera
 from samebits.frontend.classical.types import BIT, FLOAT, Type
 from samebits.frontend.graph import caller
 from samebits.ir.errors import TraceError
-
-# Expressions are evaluated by recursion.
-_DEEPEST = 200
+from samebits.runtime.allowance import allowed, or_raise
 
 
 @contextmanager
@@ -43,14 +41,13 @@ def expression_of(value: Any) -> Expression:
 def _operator(op: str, reflected: bool = False) -> Callable[..., Classical]:
     def method(*operands: Any) -> Classical:
         args = [expression_of(operand) for operand in operands][:: -1 if reflected else 1]
-        depth = 1 + max(operand.depth for operand in operands if isinstance(operand, Classical))
         with at_caller():
-            if depth > _DEEPEST:
-                message = f"this expression is over {_DEEPEST} operations deep"
-                raise ClassicalError(message, hint="gather a part of it with add_var")
+            if max(map(expressions.depth_of, args)) >= (most := allowed().nesting):
+                hint = or_raise("nesting", "gather a part of it with add_var")
+                raise ClassicalError(f"this expression is over {most:,} operations deep", hint=hint)
             if op == "/":
                 args[0] = expressions.cast(args[0], FLOAT)
-            return Classical(operate("/" if op == "//" else op, *args), depth)
+            return Classical(operate("/" if op == "//" else op, *args))
 
     return method
 
@@ -58,11 +55,10 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., Classical]:
 class Classical:
     """A value that each shot computes for itself. `//` and `%` round toward zero."""
 
-    __slots__ = ("depth", "expression")
+    __slots__ = ("expression",)
     __array_ufunc__ = None
 
-    def __init__(self, expression: Expression, depth: int = 0):
-        self.depth = depth
+    def __init__(self, expression: Expression):
         self.expression = expression
 
     def __repr__(self) -> str:

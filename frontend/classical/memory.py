@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ from samebits.frontend.classical.expressions import (
     type_of,
     value_of,
 )
+from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.classical.types import Type, convert, from_bits, to_bits, zero
 
 
@@ -54,24 +55,28 @@ class Memory:
     def copy(self) -> Memory:
         return Memory(self.bits, dict(self.variables))
 
-    def _keys(self, node: Index) -> list[Any]:
+    def _keys(self, node: Index, read: Callable[[Expression], Any]) -> list[Any]:
         return [
-            key if isinstance(key, tuple) else position(self.read(key), size)
+            key if isinstance(key, tuple) else position(read(key), size)
             for key, size in zip(node.keys, extents(type_of(node.base)))
         ]
 
+    @with_room
     def read(self, node: Expression) -> Any:
+        return self._read(node)
+
+    def _read(self, node: Expression) -> Any:
         if isinstance(node, Bits):
             return sum((self.bits >> source & 1) << k for k, source in enumerate(node.members))
         if isinstance(node, Variable):
             return self.variables[node] if node in self.variables else zero(node.type)
         if isinstance(node, Index):
-            return select(self.read(node.base), type_of(node.base), self._keys(node))
+            return select(self._read(node.base), type_of(node.base), self._keys(node, self._read))
         if not isinstance(node, Operation):
             return value_of(node)
         if node.op in ("&&", "||"):
-            return (all if node.op == "&&" else any)(map(self.read, node.args))
-        values = [self.read(arg) for arg in node.args]
+            return (all if node.op == "&&" else any)(map(self._read, node.args))
+        values = [self._read(arg) for arg in node.args]
         return operations.compute(node.op, values, list(map(type_of, node.args)), node.type)
 
     def qubit(self, node: Qubit) -> int:
@@ -83,7 +88,7 @@ class Memory:
         new = convert(self.read(value), type_of(value), type_of(target))
         while isinstance(target, Index):
             base = target.base
-            new = _replaced(self.read(base), type_of(base), self._keys(target), new)
+            new = _replaced(self.read(base), type_of(base), self._keys(target, self.read), new)
             target = base
         if isinstance(target, Bits):
             self.bits = _with_bits(self.bits, target.members, new)

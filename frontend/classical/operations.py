@@ -1,6 +1,7 @@
 """The type and the value of each classical operation, after the OpenQASM 3 specification."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from samebits.frontend.classical import arithmetic
@@ -16,6 +17,7 @@ from samebits.frontend.classical.types import (
     from_bits,
     to_bits,
 )
+from samebits.runtime.allowance import allowed, or_raise
 
 # OpenQASM's names, and ours.
 FUNCTIONS = {
@@ -33,6 +35,9 @@ def _refuse(op: str, types: Sequence[Type], hint: str) -> ClassicalError:
 
 def _joined(a: Type, b: Type) -> Type:
     if a.shape and b.shape and a.item == b.item:
+        if prod(a.shape) + prod(b.shape) > (most := 2 * allowed().elements):
+            hint = or_raise("elements", "join fewer")
+            raise ClassicalError(f"this joins over {most:,} elements", hint=hint)
         return a._replace(shape=(a.shape[0] + b.shape[0], *a.shape[1:]))
     if a.name == b.name == "bit":
         return Type("bit", a.bits + b.bits)

@@ -3,33 +3,37 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import TypeVar
 
 from samebits.frontend.classical.arithmetic import as_float
 from samebits.frontend.classical.expressions import Constant
 from samebits.frontend.classical.types import COMPLEX, Type
-from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm import syntax
 from samebits.frontend.qasm.lexer import Lexer, Token
 from samebits.frontend.qasm.source import Source
+from samebits.runtime.allowance import allowed
 
 Item = TypeVar("Item")
 
 SCALAR_TYPES = ("int", "uint", "float", "angle", "bool", "bit", "complex")
 _LEVELS = ("++", "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
-_PRECEDENCE = {symbol: level for level, group in enumerate(_LEVELS) for symbol in group.split()}
-_OLD_PRECEDENCE = {symbol: _PRECEDENCE[symbol] for symbol in "+-*/"}
+PRECEDENCE = {symbol: level for level, group in enumerate(_LEVELS) for symbol in group.split()}
+_OLD_PRECEDENCE = {symbol: PRECEDENCE[symbol] for symbol in "+-*/"}
 
 
 class ExpressionParser(Lexer):
     def __init__(self, source: Source, version: int):
         super().__init__(source)
         self.version = version
+        self._allowed = allowed()
         self._depth = 0
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        if self._depth >= limits.NESTING:
-            raise self.error(f"this is nested over {limits.NESTING} deep", "flatten it")
+        if self._depth >= (most := self._allowed.nesting):
+            message = f"this is nested over {most:,} deep"
+            raise self.source.past("nesting", self.token.offset, message, "flatten it")
         self._depth += 1
         yield
         self._depth -= 1
@@ -52,7 +56,7 @@ class ExpressionParser(Lexer):
         return items
 
     def expression(self, lowest: int = 0) -> syntax.Expression:
-        precedence = _PRECEDENCE if self.version == 3 else _OLD_PRECEDENCE
+        precedence = PRECEDENCE if self.version == 3 else _OLD_PRECEDENCE
         offset, first, rest = self.token.offset, self._operand(), []
         while (level := precedence.get(self.token.text, -1)) >= lowest:
             rest.append((self.advance(), self.expression(level + 1)))
@@ -69,6 +73,8 @@ class ExpressionParser(Lexer):
                 self.expect(")")
             else:
                 base = self._atom()
+            if self.version == 3 and self.token.text == "[":
+                base = syntax.Indexed(token.offset, base, self._indices())
             if self.token.text == ("**" if self.version == 3 else "^"):
                 power = self.advance()._replace(text="**")
                 return syntax.Chain(token.offset, base, [(power, self._operand())])
@@ -78,15 +84,22 @@ class ExpressionParser(Lexer):
         text = token.text.replace("_", "")
         if token.kind == "number" and (self.version == 2 or not text.isdecimal()):
             return float(text)
-        if len(text) > limits.INTEGER_BITS // 2:
-            raise self.error("this integer is too long", "write it as a float")
+        most = self._allowed.integer_bits
         try:
-            return int(text, 0 if token.kind == "radix" else 10)
+            # Converting takes quadratic time, so an endless row of digits is refused by its length.
+            if token.kind == "radix" or len(text.lstrip("0")) <= most:
+                number = int(text, 0) if token.kind == "radix" else int(Decimal(text))
+                if number.bit_length() <= most or len(text) <= most // 2:
+                    return number
         except ValueError:
             raise self.error(f"{token} is not a number", "add its digits") from None
+        message = f"this integer is too long, at over {most:,} bits"
+        raise self.source.past("integer_bits", token.offset, message, "write it as a float")
 
     def _bit_string(self, token: Token) -> syntax.Literal:
-        if not re.fullmatch(r"[01](_?[01])*", token.text[1:-1]):
+        if len(token.text) - token.text.count("_") - 2 > (most := self._allowed.width):
+            raise self.source.past("width", token.offset, f"this has over {most:,} bits", "cut it")
+        if not re.fullmatch(r"[01](_?[01])*+", token.text[1:-1]):
             raise self.error(f"{token} is not a string of bits", "write zeros and ones")
         digits = self.advance().text[1:-1].replace("_", "")
         return syntax.Literal(token.offset, Constant(int(digits, 2), Type("bit", len(digits))))
@@ -108,7 +121,7 @@ class ExpressionParser(Lexer):
         if self.version == 3 and self.accept("measure"):
             return syntax.Measured(token.offset, self.reference())
         if token.kind != "name":
-            raise self.error(f"expected a value, found {token}", "write a number or a name here")
+            raise self.expected("a value", "write a number or a name here")
         if self.version == 3 and token.text in ("true", "false"):
             return syntax.Literal(self.advance().offset, token.text == "true")
         if self.version == 3 and token.text in SCALAR_TYPES:
@@ -128,7 +141,10 @@ class ExpressionParser(Lexer):
     def type(self, *others: str) -> syntax.Type:
         if self.token.text not in (*SCALAR_TYPES, *others):
             hint = f"use {', '.join(SCALAR_TYPES)}"
-            raise self.error(f"expected a type, found {self.token}", hint)
+            if self.token.text in ("duration", "stretch"):
+                what = "a duration as a parameter, a result, an element or a loop's variable"
+                raise self.source.refusal(self.token.offset, what, "it has no effect, so drop it")
+            raise self.expected("a type", hint)
         name = self.advance().text
         if name == "array":
             self.expect("[")
@@ -165,11 +181,14 @@ class ExpressionParser(Lexer):
 
     def reference(self) -> syntax.Reference:
         token = self.advance() if self.token.kind == "physical" else self.name("a qubit or a bit")
-        indices = []
+        return syntax.Reference(token.offset, token.text, self._indices())
+
+    def _indices(self) -> list[syntax.Selection]:
+        indices: list[syntax.Selection] = []
         while self.accept("["):
             axes: list[syntax.Selection] = [self.selection()]
             if self.version == 3 and self.accept(","):
                 axes += self.listed(self.selection, "]")
             indices.append(syntax.Axes(axes[0].offset, axes) if axes[1:] else axes[0])
             self.expect("]")
-        return syntax.Reference(token.offset, token.text, indices)
+        return indices

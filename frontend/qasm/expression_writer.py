@@ -27,7 +27,8 @@ def _number(value: Any) -> str:
         return f"({_number(value.real)} + {_number(value.imag)} * 1im)"
     if isinstance(value, float) and not math.isfinite(value):
         return f"({0.0 if math.isnan(value) else math.copysign(1.0, value)} / 0.0)"
-    return repr(value)
+    # Python refuses to write over 4,300 decimal digits.
+    return hex(value) if isinstance(value, int) and value.bit_length() > 4096 else repr(value)
 
 
 def _positions(positions: Sequence[int]) -> str:
@@ -117,7 +118,8 @@ class ExpressionWriter:
         if isinstance(node, Operation):
             return self._operation(node)
         if isinstance(node, Index):
-            base = self._named_constant(node.base) if is_known(node.base) else self.of(node.base)
+            write = self._named_constant if is_known(node.base) else self._operand
+            base = write(node.base)
             keys = (
                 _positions(key) if isinstance(key, tuple) else self.of(key) for key in node.keys
             )

@@ -6,7 +6,6 @@ that turns out to depend on measurements is taken back, and read again as a loop
 """
 
 from abc import abstractmethod
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -23,11 +22,12 @@ from samebits.frontend.classical.expressions import (
     value_of,
 )
 from samebits.frontend.classical.types import BOOL, FLOAT, INT, Type
-from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm import syntax
 from samebits.frontend.qasm.program import Frame
-from samebits.frontend.qasm.scope import Scope
+from samebits.frontend.qasm.scope import Scope, inside
 from samebits.frontend.qasm.values import has_effects
 from samebits.frontend.qasm.variables import Variables, written_names
+from samebits.ir.errors import QasmError
 
 Result = TypeVar("Result")
 # It counts past the end of any range of 64-bit integers.
@@ -61,7 +61,7 @@ class Flow(Variables):
         if isinstance(node, syntax.If):
             self._branches(node, node.arms, scope)
         elif isinstance(node, syntax.Switch):
-            self._switch(node, scope)
+            self._branches(node, self.arms(node, scope), scope)
         elif isinstance(node, syntax.While):
             self._while(node, scope)
         elif isinstance(node, syntax.For):
@@ -70,20 +70,20 @@ class Flow(Variables):
             assert isinstance(node, syntax.Jump)
             self._jump(node, scope)
 
+    def condition(self, test: Any, scope: Scope) -> Expression:
+        """A test is syntax, a function that gives the condition, or None."""
+        return test is None or (test() if callable(test) else self.values.condition(test, scope))
+
     def _branches(
         self, node: syntax.If | syntax.Switch, arms: Iterable[tuple[Any, Any]], scope: Scope
     ) -> None:
-        """A test is syntax, a function that gives the condition, or None."""
         is_kept, in_chain = isinstance(node, syntax.If) and node.is_kept, False
         with ExitStack() as blocks:
             for test, body in arms:
                 if in_chain and (test is None or has_effects(test, scope)):
                     self.emit("else", body.offset)
                     in_chain = False
-                if test is None or callable(test):
-                    condition = test is None or test()
-                else:
-                    condition = self.values.condition(test, scope)
+                condition = self.condition(test, scope)
                 if test is None or (is_known(condition) and not is_kept):
                     if value_of(condition):
                         if in_chain:
@@ -100,7 +100,7 @@ class Flow(Variables):
                     in_chain = True
                 self.run(body, scope)
 
-    def _switch(self, node: syntax.Switch, scope: Scope) -> None:
+    def arms(self, node: syntax.Switch, scope: Scope) -> list[tuple[Any, Any]]:
         subject = self.values.typed(node.subject, scope)
         subject = self.values.at(node.subject.offset, expressions.integer, subject)
         arms, seen = [], set()
@@ -112,7 +112,7 @@ class Flow(Variables):
                     raise self.source.error(label.offset, message, "remove one")
                 seen.add(number)
             arms.append((partial(any_of, subject, numbers) if labels else None, body))
-        self._branches(node, arms, scope)
+        return arms
 
     @contextmanager
     def _entered(self, frame: Frame) -> Iterator[Frame]:
@@ -167,18 +167,21 @@ class Flow(Variables):
             with self.opened("if", offset, called.returned):
                 self.emit("break", offset)
 
+    def endless(self, node: syntax.While) -> QasmError:
+        message = f"this loop has not ended after {self.program.allowed.trips:,} trips"
+        return self.source.past("trips", node.offset, message, "check its condition")
+
     def _while(self, node: syntax.While, scope: Scope) -> None:
         def unrolled(frame: Frame) -> None:
-            for trip in range(limits.TRIPS + 1):
-                self.program.budget.spend(1, self.values, node.offset)
+            for trip in range((most := self.program.allowed.trips) + 1):
+                self.program.budget.spend(1, self.source, node.offset)
                 if not is_known(condition := self.values.condition(node.condition, scope)):
                     raise _Undecided(frame)
                 if not value_of(condition):
                     return
-                if trip < limits.TRIPS and not self._trip(node.body, scope):
+                if trip < most and not self._trip(node.body, scope):
                     return
-            message = f"this loop has not ended after {limits.TRIPS:,} trips"
-            raise self.source.error(node.offset, message, "check its condition, or use `for`")
+            raise self.endless(node)
 
         def kept() -> None:
             is_inside = has_effects(node.condition, scope)
@@ -193,7 +196,7 @@ class Flow(Variables):
         frame, written = Frame("while", self.program.depth), self.written(node, scope)
         self._either(frame, written, node.offset, None if node.is_kept else unrolled, kept)
 
-    def _items(self, node: syntax.For, kind: Type | None, scope: Scope) -> list[Expression]:
+    def items(self, node: syntax.For, kind: Type | None, scope: Scope) -> list[Expression]:
         assert not isinstance(node.values, syntax.Range)
         if isinstance(node.values, syntax.Listed):
             items = [self.values.initial(item, kind, scope, False) for item in node.values.items]
@@ -215,21 +218,21 @@ class Flow(Variables):
             is_fixed = all(map(is_known, ends))
             items = range(start, stop + (1 if step > 0 else -1), step) if is_fixed else None
         else:
-            items = self._items(node, kind, scope)
+            items = self.items(node, kind, scope)
             start, step, stop = 0, 1, len(items) - 1
         is_written = node.variable in written_names(node.body, scope)
 
         def inner(item: Expression, is_variable: bool) -> Scope:
             if is_variable:
-                return ChainMap(
-                    {node.variable: self.variable(kind or type_of(item), item, offset)}, scope
-                )
+                variable = self.variable(kind or type_of(item), item, offset)
+                return inside(scope, {node.variable: variable})
             item = values.at(offset, expressions.cast, item, kind) if kind else item
-            return ChainMap({node.variable: item}, scope)
+            return inside(scope, {node.variable: item})
 
         def unrolled(_: Frame) -> None:
             assert items is not None
-            self.program.budget.spend(len(items[: limits.GATES + 1]), values, offset)
+            budget = self.program.budget
+            budget.spend(len(items[: budget.most + 1]), self.source, offset)
             for item in items:
                 if not self._trip(node.body, inner(item, is_written)):
                     break

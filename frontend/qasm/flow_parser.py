@@ -42,14 +42,26 @@ class FlowParser(ExpressionParser, ABC):
         # Version 2 has only floats elsewhere, which could not hold the value of a wide register.
         version, self.version = self.version, 3
         self.expect("(")
-        condition = self.expression()
+        if version == 2 and self.token.text in SCALAR_TYPES and self._is_compared():
+            register, equals = self.reference(), self.advance()
+            rest = [(equals, self.expression())]
+            condition: syntax.Expression = syntax.Chain(register.offset, register, rest)
+        else:
+            condition = self.expression()
         if self.token.text == "=":
             raise self.error("a condition cannot assign", "compare with ==")
         self.version = version
         self.expect(")")
         return condition
 
-    def _body(self, offset: int, what: str) -> Statement:
+    def _is_compared(self) -> bool:
+        """In version 2, a register may be called `bit` or `angle`."""
+        offset = self.advance().offset
+        found = self.token.text == "=="
+        self.seek(offset)
+        return found
+
+    def _body(self, offset: int, what: str) -> syntax.Block:
         if self.token.kind == "end":
             raise self.source.error(offset, f"this {what} has no body", "is the file cut short?")
         if self.token.text == "{":
@@ -90,7 +102,7 @@ class FlowParser(ExpressionParser, ABC):
                 node.cases.append((labels, syntax.Block(start, self.block())))
             else:
                 hint = "a switch holds `case 1, 2 { }`, and at most one `default { }`"
-                raise self.error(f"expected a case, found {self.token}", hint)
+                raise self.expected("a case", hint)
         node.cases += [([], body) for body in defaults]
         if not node.cases:
             raise self.source.error(offset, "this switch has no case", "add one, or remove it")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,47 +13,42 @@ from samebits.frontend.classical import expressions
 from samebits.frontend.classical.expressions import Expression, Pick, is_known, type_of
 from samebits.frontend.classical.handle import Classical
 from samebits.frontend.classical.types import INTEGERS
-from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm import syntax
+from samebits.frontend.qasm.budget import Budget
 from samebits.frontend.qasm.operands import resolve
-from samebits.frontend.qasm.scope import Register, Scope
+from samebits.frontend.qasm.parser import KEYWORDS
+from samebits.frontend.qasm.scope import Register, Scope, inside
 from samebits.frontend.qasm.spelling import suggestion
 from samebits.frontend.qasm.values import Evaluator
+from samebits.ir.gates import CODES
+from samebits.runtime.allowance import allowed
 
 GLOBAL_PHASE = Gate(1, 0, lambda angle: [rows.row("gphase", 0, angle)])
 
 
 @dataclass(frozen=True)
 class Defined(Gate):
-    """A file's own gate. Expanding it takes at least `cost` steps, and nests `depth` calls."""
+    """
+    A file's own gate, which nests `depth` calls. `scope` gives its body's, for some arguments.
 
-    cost: int
+    One that `is_even` has no loops or powers, and always takes `steps` steps to make `size` rows.
+    """
+
+    body: syntax.Block
+    scope: Callable[[Sequence[Any], Scope], Scope]
     depth: int
+    is_even: bool
+    steps: int
+    size: int
 
 
-def _cost(gate: Gate) -> int:
-    return gate.cost if isinstance(gate, Defined) else 1
+def size_of(gate: Gate) -> tuple[int, int]:
+    """The steps and the rows that any call of it makes at least."""
+    return (gate.steps, gate.size) if isinstance(gate, Defined) else (1, 1)
 
 
 def _plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-class Budget:
-    """Counts gates and loop trips, and says beforehand when they would pass the limit."""
-
-    def __init__(self) -> None:
-        self.spent = 0
-
-    def require(self, steps: int, values: Evaluator, offset: int) -> None:
-        if self.spent + steps > limits.GATES:
-            message = f"this expands to over {limits.GATES:,} gates"
-            raise values.source.error(
-                offset, message, "look for a runaway loop, power or definition"
-            )
-
-    def spend(self, steps: int, values: Evaluator, offset: int) -> None:
-        self.require(steps, values, offset)
-        self.spent += steps
 
 
 @dataclass
@@ -88,27 +82,31 @@ def _trips(values: Evaluator, loop: syntax.For, scope: Scope, budget: Budget) ->
     else:
         hint = "write [first:last] or {a, b, c}"
         raise values.source.error(loop.offset, "a gate's loop runs over a range or a set", hint)
-    budget.spend(len(numbers[: limits.GATES + 1]), values, loop.offset)
+    budget.spend(len(numbers[: budget.most + 1]), values.source, loop.offset)
     for number in numbers:
         value = values.at(loop.offset, expressions.cast, number, kind) if kind else number
-        yield ChainMap({loop.variable: value}, scope)
+        yield inside(scope, {loop.variable: value})
 
 
 class Expander:
     """Expands the gate calls of one source. `gates` and `budget` are shared by all."""
 
-    def __init__(self, values: Evaluator, gates: dict[str, Gate], budget: Budget):
+    def __init__(self, values: Evaluator, gates: MutableMapping[str, Gate], budget: Budget):
         self.values = values
         self.error = values.source.error
         self.gates = gates
         self.budget = budget
 
     def find(self, call: syntax.GateCall) -> Gate:
+        if isinstance(call.gate, Gate):
+            return call.gate
         if (matrix := call.matrix) is not None:
             return Gate(len(call.params), 1, lambda *args: [rows.row("matrix", args[-1], *matrix)])
         name, offset = call.name.text, call.name.offset
         if name not in self.gates:
             hint = suggestion(name, self.gates, "define it with `gate` before its first use")
+            if name.lower() not in self.gates:
+                hint = suggestion(name, KEYWORDS - {name}, hint, close=False)
             raise self.error(offset, f"there is no gate called {name!r}", hint)
         gate = self.gates[name]
         if len(call.params) != gate.parameters:
@@ -157,23 +155,26 @@ class Expander:
             left.powers.append(self.values.at(modifier.offset, expressions.integer, power))
             return 1.0
         count = self.values.integer(modifier.argument, scope)
-        if not 0 < count <= limits.REGISTER_WIDTH:
+        if not 0 < count < 1 << 62:
             raise self.error(modifier.offset, "bad number of controls", "use 1 or more")
         return count
 
     def _power(self, gates: list[Row], qubits: Sequence[int], k: float, offset: int) -> list[Row]:
         if k.is_integer():
-            self.budget.spend(len(gates) * abs(int(k)), self.values, offset)
+            self.budget.spend(len(gates) * abs(int(k)), self.values.source, offset)
             return (gates if k >= 0 else rows.inverse(gates)) * abs(int(k)) if gates else []
-        if len(qubits) > 1:
-            what = "a fractional power of a gate on several qubits"
-            raise self.values.source.refusal(
-                offset, what, "put the controls first: ctrl @ pow(k) @"
-            )
+        # The power of a controlled gate is that power under the same controls.
+        places = {(gate.target, gate.controls, gate.kind == CODES["gphase"]) for gate in gates}
+        target, controls, is_phase = min(places, default=(0, 0, True))
+        if len(qubits) == 1:
+            target, controls = qubits[0], 0
+        elif len(places) > 1 or is_phase:
+            what = "a fractional power of a gate with several targets"
+            raise self.values.source.refusal(offset, what, "give the power a gate of its own")
         if any(isinstance(param, Classical) for gate in gates for param in gate.params):
             what = "a fractional power of a gate whose angle depends on measurements"
             raise self.values.source.refusal(offset, what, "scale the angle")
-        return [rows.fractional_power(gates, qubits[0], k)]
+        return [rows.fractional_power(gates, target, k)._replace(controls=controls)]
 
     def expand(
         self, call: syntax.GateCall, gate: Gate, scope: Scope, left: Undecided | None = None
@@ -191,7 +192,7 @@ class Expander:
                 raise self.values.source.refusal(call.offset, what, "define a gate for the first")
         if gate is GLOBAL_PHASE and not any(counts):
             calls = calls[:1]
-        self.budget.require(_cost(gate) * len(calls), self.values, call.offset)
+        self.budget.require(size_of(gate)[0] * len(calls), self.values.source, call.offset)
 
         result = []
         for qubits in calls:
@@ -221,23 +222,28 @@ class Expander:
             message = f"gate {definition.name} needs one or more qubits, and distinct names"
             raise self.error(definition.offset, message, "rename or add an argument")
         shape = (len(definition.params), len(definition.qubits))
-        if definition.body is None:
-            return Gate(*shape, self._opaque(definition))
+        body = syntax.Block(definition.offset, definition.body or [])
+        self._bind(body, dict.fromkeys(names), outer)
+        calls = [node for node in syntax.walk(body) if isinstance(node, syntax.GateCall)]
+        inner = [call.gate for call in calls if isinstance(call.gate, Defined)]
+        depth = 1 + max((gate.depth for gate in inner), default=0)
+        if depth > (most := allowed().nesting):
+            message = f"gates call each other over {most:,} deep"
+            raise self.values.source.past("nesting", definition.offset, message, "flatten them")
+        varies = syntax.holds(body, syntax.For) or any(call.has_power for call in calls)
+        is_even = not varies and all(gate.is_even for gate in inner)
+        sizes = [size_of(call.gate) for call in calls if is_even]
+        steps, size = (min(sum(each[k] for each in sizes), 1 << 64) for k in (0, 1))
 
-        found: dict[int, Gate] = {}
-        body = syntax.Block(definition.offset, definition.body)
-        self._bind(body, dict.fromkeys(names), outer, found)
-        depth = 1 + max((g.depth for g in found.values() if isinstance(g, Defined)), default=0)
-        if depth > limits.NESTING:
-            message = f"gates call each other over {limits.NESTING} deep"
-            raise self.error(definition.offset, message, "flatten the definitions")
+        def scope_of(args: Sequence[Any], outer: Scope) -> Scope:
+            qubits = [Register("qubit", [qubit], single=True) for qubit in args[shape[0] :]]
+            return inside(outer, dict(zip(names, [*args[: shape[0]], *qubits])))
 
         def expand(*args: Any) -> list[Row]:
-            qubits = [Register("qubit", [qubit], single=True) for qubit in args[shape[0] :]]
-            scope = ChainMap(dict(zip(names, [*args[: shape[0]], *qubits])), outer)
-            return [gate for inner in body.body for gate in self._run(inner, scope, found)]
+            return self._run(body.body, scope_of(args, outer))
 
-        return Defined(*shape, expand, 1 + sum(map(_cost, found.values())), depth)
+        rows_of = self._opaque(definition) if definition.body is None else expand
+        return Defined(*shape, rows_of, body, scope_of, depth, is_even, 1 + steps, size)
 
     def _opaque(self, definition: syntax.GateDefinition) -> Callable[..., list[Row]]:
         def expand(*_: Any) -> list[Row]:
@@ -249,33 +255,42 @@ class Expander:
 
         return expand
 
-    def _bind(
-        self, node: syntax.Statement, own: Scope, outer: Scope, found: dict[int, Gate]
-    ) -> None:
-        if isinstance(node, syntax.GateCall | syntax.Idle):
-            for operand in node.operands:
+    def _bind(self, node: syntax.Statement, own: dict[str, Any], outer: Scope) -> None:
+        if isinstance(node, syntax.GateCall | syntax.Idle | syntax.Alias):
+            for operand in node.parts if isinstance(node, syntax.Alias) else node.operands:
                 if operand.name not in own:
                     message = f"{operand.name!r} is not one of this gate's qubits"
                     raise self.error(operand.offset, message, "a gate acts only on its arguments")
-            if isinstance(node, syntax.GateCall):
-                found[id(node)] = self.find(node)
+            if isinstance(node, syntax.Alias):
+                if node.parts[1:]:
+                    what = "an alias that joins qubits inside a gate"
+                    raise self.values.source.refusal(node.offset, what, "name each by itself")
+                own[node.name] = None
+            elif isinstance(node, syntax.GateCall):
+                node.gate = self.find(node)
                 for param in node.params:
-                    self.values.require_defined(param, ChainMap(own, outer))
+                    self.values.require_defined(param, inside(outer, own))
         elif isinstance(node, syntax.Block):
+            own = dict(own)
             for inner in node.body:
-                self._bind(inner, own, outer, found)
+                self._bind(inner, own, outer)
         elif isinstance(node, syntax.For):
-            self._bind(node.body, ChainMap({node.variable: None}, own), outer, found)
+            self._bind(node.body, {**own, node.variable: None}, outer)
         else:
             hint = "move it outside the definition"
             raise self.error(node.offset, "a gate's body can only apply gates", hint)
 
-    def _run(self, node: syntax.Statement, scope: Scope, found: dict[int, Gate]) -> list[Row]:
-        if isinstance(node, syntax.GateCall):
-            return [row for part in self.expand(node, found[id(node)], scope) for row in part]
-        if isinstance(node, syntax.Block):
-            return [gate for inner in node.body for gate in self._run(inner, scope, found)]
-        if isinstance(node, syntax.For):
-            trips = _trips(self.values, node, scope, self.budget)
-            return [gate for trip in trips for gate in self._run(node.body, trip, found)]
-        return []
+    def _run(self, body: list[syntax.Statement], scope: Scope) -> list[Row]:
+        gates: list[Row] = []
+        for node in body:
+            if isinstance(node, syntax.GateCall):
+                for part in self.expand(node, node.gate, scope):
+                    gates += part
+            elif isinstance(node, syntax.Block):
+                gates += self._run(node.body, inside(scope, {}))
+            elif isinstance(node, syntax.For):
+                for trip in _trips(self.values, node, scope, self.budget):
+                    gates += self._run(node.body.body, trip)
+            elif isinstance(node, syntax.Alias):
+                scope[node.name] = resolve(self.values, node.parts[0], scope, "qubit")
+        return gates

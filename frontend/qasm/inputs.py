@@ -33,7 +33,7 @@ def _exactly(value: Expression, kind: Type) -> Expression:
 def _from_syntax(node: syntax.Expression, kind: Type, values: Evaluator) -> Expression:
     if isinstance(node, syntax.Listed):
         return expressions.array([_from_syntax(x, kind.item, values) for x in node.items], kind)
-    if any(isinstance(part, syntax.Measured) for part in syntax.walk(node)):
+    if syntax.holds(node, syntax.Measured):
         raise ClassicalError("an input cannot measure")
     return _exactly(values.initial(node, kind, {}, False), kind)
 
@@ -46,7 +46,7 @@ def _from_text(text: str, kind: Type, name: str, effects: Any) -> Expression:
     node = parser.expression()
     if parser.token.kind != "end":
         hint = "write one value, such as 0.5, pi/2, true or {1, 2}"
-        raise parser.error(f"expected the end of the value, found {parser.token}", hint)
+        raise parser.expected("the end of the value", hint)
     return _from_syntax(node, kind, Evaluator(source, 3, effects))
 
 
@@ -68,12 +68,12 @@ class Inputs:
             message = f"inputs map names to values, got {type(given).__name__}"
             raise TraceError(message, where=caller())
         self._given = given or {}
-        self._declared: list[str] = []
+        self._declared: dict[str, None] = {}
 
     def value(self, node: syntax.Declaration, kind: Type, source: Source, effects: Any) -> Any:
         """A string is read as an expression, and for bits it may be bare zeros and ones."""
         name = node.name
-        self._declared.append(name)
+        self._declared[name] = None
         hint = f"give it with --input {name}=VALUE, or with inputs={{{name!r}: value}}"
         if name not in self._given:
             raise source.error(node.offset, f"the input {name!r} has no value", hint)

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
         (?P<directive>\#?pragma\b|@[^\W\d])
       | (?P<name>[^\W\d]\w*)
       | (?P<radix>0[xX][0-9a-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+)
-      | (?P<number>(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][+-]?[0-9]+)?)
+      | (?P<number>(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][+-]?[0-9][0-9_]*)?)
       | (?P<physical>\$[0-9]+)
       | (?P<string>"[^"\n]*"|'[^'\n]*')
       | (?P<unclosed>/\*)
@@ -24,7 +24,12 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
-_LOOKALIKES = {**dict.fromkeys("−–—‐‑", "-"), **dict.fromkeys("“”„‘’", '"'), "×": "*", "；": ";"}
+_LOOKALIKES = {
+    **dict.fromkeys("−–—‐‑‒―－", "-"),
+    **dict.fromkeys("“”„‟‘’‚‛«»″′", '"'),
+    **dict.fromkeys("×·∗", "*"),
+    **dict(zip("÷；，（）", "/;,()")),
+}
 
 
 class Token(NamedTuple):
@@ -49,20 +54,28 @@ class Lexer:
         kind = match.lastgroup
         self.consumed, self.token = offset, Token(kind, match[kind], match.start(kind))
         if kind == "unclosed":
-            raise self.error("this comment is never closed", "end it with */")
+            raise self.fault("this comment is never closed", "end it with */")
         if kind == "stray":
             raise self._stray(self.token.text)
 
     def _stray(self, char: str) -> QasmError:
         if char in "\"'":
-            return self.error("this string is never closed", f"end it with {char} on the same line")
+            return self.fault("this string is never closed", f"end it with {char} on the same line")
         name = unicodedata.name(char, f"U+{ord(char):04X}").lower()
         if char in _LOOKALIKES:
-            return self.error(f"found a typographic {name}", f"type a plain {_LOOKALIKES[char]}")
+            return self.fault(f"found a typographic {name}", f"type a plain {_LOOKALIKES[char]}")
         return self.error(f"unexpected character: {name}", "remove it, or is this not OpenQASM?")
 
     def error(self, message: str, hint: str) -> QasmError:
         return self.source.error(self.token.offset, message, hint)
+
+    def fault(self, message: str, hint: str) -> QasmError:
+        """An error whose message holds no text from the file."""
+        return self.source.error(self.token.offset, message, hint, cause=message)
+
+    def expected(self, what: str, hint: str, offset: int | None = None) -> QasmError:
+        offset, cause = self.token.offset if offset is None else offset, f"expected {what}"
+        return self.source.error(offset, f"{cause}, found {self.token}", hint, cause)
 
     def advance(self) -> Token:
         token = self.token
@@ -88,9 +101,9 @@ class Lexer:
         elif not self.accept(text):
             offset = self.consumed if text == ";" else self.token.offset
             hint = "each statement ends with ;" if text == ";" else f"add {text} here"
-            raise self.source.error(offset, f"expected {text!r}, found {self.token}", hint)
+            raise self.expected(repr(text), hint, offset)
 
     def name(self, what: str) -> Token:
         if self.token.kind != "name":
-            raise self.error(f"expected {what}, found {self.token}", "a name starts with a letter")
+            raise self.expected(what, "a name starts with a letter")
         return self.advance()

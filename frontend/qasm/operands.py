@@ -1,10 +1,17 @@
 """Finds the qubits and bits that a reference names."""
 
+from collections.abc import Sequence
+
 from samebits.frontend.classical import expressions
 from samebits.frontend.qasm import syntax
 from samebits.frontend.qasm.scope import Register, Scope
 from samebits.frontend.qasm.spelling import suggestion
 from samebits.frontend.qasm.values import Evaluator
+
+
+def are_fixed(members: Sequence[object]) -> bool:
+    """Whether no shot picks any of them."""
+    return isinstance(members, range) or all(isinstance(member, int) for member in members)
 
 
 def _select(
@@ -19,7 +26,7 @@ def _select(
         return Register(kind, [members[k] for k in key])
     if isinstance(key, int):
         return Register(kind, [members[key]], single=True)
-    if kind == "bit" or not all(isinstance(member, int) for member in members):
+    if kind == "bit" or not are_fixed(members):
         what = "this index, which depends on measurements,"
         raise values.source.refusal(node.offset, what, "index the register itself, and no alias")
     return Register(kind, [expressions.pick(members, key)], single=True)

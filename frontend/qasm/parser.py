@@ -1,13 +1,17 @@
 """Parses statements, one at a time, so that a long file is never held as a tree."""
 
 import re
+from copy import copy
+from typing import Self
 
 from samebits.frontend.qasm import syntax
-from samebits.frontend.qasm.expression_parser import SCALAR_TYPES, ExpressionParser
+from samebits.frontend.qasm.expression_parser import PRECEDENCE, SCALAR_TYPES, ExpressionParser
 from samebits.frontend.qasm.flow_parser import FLOW_KEYWORDS, FlowParser
 from samebits.frontend.qasm.lexer import SPACE, Token
 from samebits.frontend.qasm.source import Source
+from samebits.frontend.qasm.spelling import suggestion
 from samebits.frontend.qasm.syntax import Statement
+from samebits.ir.errors import QasmError
 
 MATRIX_ANNOTATION = "@samebits.matrix"
 KEPT_ANNOTATION = "@samebits.dynamic"
@@ -23,20 +27,27 @@ _REFUSED = {
 }
 # A gate of one of these names could be defined, but a call of it would be read as something else.
 _OLD_KEYWORDS = set("OPENQASM include qreg creg gate opaque measure reset barrier if".split())
-_KEYWORDS = {
+KEYWORDS = {
     *"qubit bit const output let for box delay nop duration stretch".split(),
     *("input", "array", *FLOW_KEYWORDS),
     *(*_OLD_KEYWORDS, *_REFUSED, *_MODIFIERS, *SCALAR_TYPES),
 }
 # Unlike other pragmas, these change the state.
 _ACTIVE_PRAGMA = re.compile(r"#?pragma\s+braket\s+(unitary|noise)\b")
+_LITERALS = ("number", "radix", "string")
 _CLOSERS = (")", "]", "}")
 
 
 def version_of(source: Source) -> int:
     """Without a version line, it is 2 if the file includes one of version 2's libraries."""
+    if version := declared_version(source):
+        return version
+    return 2 if any(found[1] for found in _OLD_INCLUDE.finditer(source.text)) else 3
+
+
+def declared_version(source: Source) -> int | None:
     if not (match := _VERSION_LINE.match(source.text)):
-        return 2 if any(found[1] for found in _OLD_INCLUDE.finditer(source.text)) else 3
+        return None
     parser = ExpressionParser(source, 3)
     parser.seek(match.end())
     if not re.fullmatch(r"2(\.0)?|3(\.[0-9]+)?", parser.token.text):
@@ -54,6 +65,11 @@ class Parser(FlowParser):
                 raise self.error(message, "the versions read expressions differently, so use one")
             self.advance()
             self.expect(";")
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin._durations = set(self._durations)
+        return twin
 
     def statement(self) -> Statement:
         matrix, is_kept = None, False
@@ -102,14 +118,19 @@ class Parser(FlowParser):
             if self.accept("box"):
                 self._skip_timing()
             return syntax.Block(offset, self.block())
-        statement = self._simple(keyword, offset)
-        self.expect(";")
+        try:
+            statement = self._simple(keyword, offset)
+            self.expect(";")
+        except QasmError as error:
+            if keyword not in KEYWORDS and self.source.may_be_quoted:
+                error.hint = suggestion(keyword, KEYWORDS, error.hint or "", close=False)
+            raise
         return statement
 
     def _simple(self, keyword: str, offset: int) -> Statement:
         if self.accept("include"):
             if self.token.kind != "string":
-                raise self.error(f"expected a file name, found {self.token}", "put it in quotes")
+                raise self.expected("a file name", "put it in quotes")
             return syntax.Include(offset, self.advance().text[1:-1])
         if keyword in ("qreg", "creg"):
             self.advance()
@@ -198,38 +219,46 @@ class Parser(FlowParser):
                 raise self.source.error(token.offset, f"wrong arguments for {token.text}", hint)
             modifiers.append(syntax.Modifier(token.offset, token.text, next(iter(arguments), None)))
             self.expect("@")
+        is_open = self.version == 3 and not modifiers
+        if is_open and (self.token.kind in _LITERALS or self.token.text in ("(", "-", "!", "~")):
+            return syntax.Unused(offset, self.expression())
         name = self.name("a statement")
-        if self.version == 3 and not modifiers and self._assigns():
+        if is_open and self._after_indices() in _ASSIGNMENTS:
             self.seek(offset)
             return self._assignment()
-        params = self.arguments(self.expression)
+        params, is_indexed = self.arguments(self.expression), self.token.text == "["
         if self.version == 3:
+            following = self._after_indices()
+            is_value = is_indexed and following == ";" and name.text != "gphase"
+            if is_open and (is_value or following in PRECEDENCE or following == "**"):
+                self.seek(offset)
+                return syntax.Unused(offset, self.expression())
             self._skip_timing()
         return syntax.GateCall(offset, modifiers, name, params, self.listed(self.reference, ";"))
 
     def _assignment(self) -> Statement:
         target = self.reference()
-        if (token := self.token).text not in _ASSIGNMENTS:
-            raise self.error(f"expected an assignment, found {token}", "assign with = or +=")
-        self.advance()
+        token = self.advance()
         if token.text == "=" and self.accept("measure"):
             return syntax.Measure(target.offset, self.reference(), target)
         operator = None if token.text == "=" else token._replace(text=token.text[:-1])
         return syntax.Assignment(target.offset, target, operator, self.expression())
 
-    def _assigns(self) -> bool:
-        start = self.consumed
-        depth = 0
+    def _after_indices(self) -> str:
+        """The next token that is not in brackets."""
+        if self.token.text != "[":
+            return self.token.text
+        start, depth = self.consumed, 0
         while self.token.kind != "end" and (depth or self.token.text == "["):
             text = self.advance().text
             depth += (text == "[") - (text == "]")
-        found = self.token.kind == "symbol" and self.token.text.endswith("=")
+        found = self.token.text
         self.seek(start)
         return found
 
     def _definition(self) -> Statement:
         opaque, name = self.advance().text == "opaque", self.name("a gate's name")
-        if not opaque and name.text in (_KEYWORDS if self.version == 3 else _OLD_KEYWORDS):
+        if not opaque and name.text in (KEYWORDS if self.version == 3 else _OLD_KEYWORDS):
             raise self.source.error(name.offset, f"{name} is a keyword", "rename the gate")
         params = self.arguments(lambda: self.name("a parameter's name"))
         qubits = self.listed(lambda: self.name("a qubit's name"), "{", ";")

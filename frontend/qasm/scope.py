@@ -1,5 +1,6 @@
 """What a name can stand for. A constant or a gate's parameter stands for its value directly."""
 
+from collections import ChainMap
 from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -8,6 +9,12 @@ from samebits.frontend.classical.expressions import Expression
 from samebits.frontend.qasm import syntax
 
 Scope: TypeAlias = MutableMapping[str, Any]
+
+
+def inside(outer: Scope, names: dict[str, Any]) -> Scope:
+    """The scope of a block. Empty ones around it are left out, to keep deep nests quick."""
+    *blocks, outermost = outer.maps if isinstance(outer, ChainMap) else [outer]
+    return ChainMap(names, *filter(None, blocks), outermost)
 
 
 class Register(NamedTuple):

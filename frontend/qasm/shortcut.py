@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from samebits.frontend.circuit.rows import Row
 from samebits.frontend.circuit.storage import Storage
+from samebits.frontend.qasm.budget import Budget
 from samebits.frontend.qasm.source import Source
 
 # The name, the angles as decimals or as expressions, and the operands.
@@ -20,9 +21,10 @@ _CALL = re.compile(
 
 
 class Shortcut:
-    def __init__(self, source: Source, storage: Storage):
+    def __init__(self, source: Source, storage: Storage, budget: Budget):
         self.source = source
         self.storage = storage
+        self.budget = budget
         self.forget()
 
     def forget(self) -> None:
@@ -42,7 +44,9 @@ class Shortcut:
         text, find = self.source.text, _CALL.match
         known_row, known_angles, isfinite = self._rows.get, self._angles.get, math.isfinite
         rows, params, offsets = [], list[float](), []
-        while match := find(text, offset):
+        for _ in range(self.budget.most - self.budget.spent):
+            if not (match := find(text, offset)):
+                break
             name, decimals, expressions, operands = match.groups()
             if (row := known_row((name, operands))) is None:
                 break
@@ -58,5 +62,7 @@ class Shortcut:
             rows.append(row)
             offsets.append(offset)
         if rows:
+            self.budget.spent += len(rows)
+            self.budget.watch += len(rows)
             self.storage.add_columns(rows, params, self.source.name, self.source.lines(offsets))
         return offset

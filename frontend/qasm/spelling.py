@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+def suggestion(name: str, known: Iterable[str], otherwise: str, close: bool = True) -> str:
     """
     >>> suggestion("H", ["h", "x"], "")
     "names are case-sensitive: did you mean 'h'?"
@@ -13,5 +13,5 @@ def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
     for candidate in known:
         if candidate.lower() == name.lower():
             return f"names are case-sensitive: did you mean {candidate!r}?"
-    close = get_close_matches(name[:100], known, n=1, cutoff=0.7)
-    return f"did you mean {close[0]!r}?" if close else otherwise
+    found = get_close_matches(name[:100], known, n=1, cutoff=0.7) if close else []
+    return f"did you mean {found[0]!r}?" if found else otherwise

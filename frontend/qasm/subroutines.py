@@ -1,7 +1,7 @@
 """Inlines subroutines."""
 
 from abc import abstractmethod
-from collections import ChainMap
+from collections.abc import Sequence
 from typing import Any
 
 from samebits.frontend.classical import expressions
@@ -12,10 +12,11 @@ from samebits.frontend.classical.expressions import (
     type_of,
 )
 from samebits.frontend.classical.types import BOOL, Type, zero
-from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm import syntax
 from samebits.frontend.qasm.flow import Flow, KnownJump
 from samebits.frontend.qasm.program import Frame
-from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
+from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine, inside
+from samebits.runtime.allowance import or_raise
 
 
 class Subroutines(Flow):
@@ -24,6 +25,8 @@ class Subroutines(Flow):
 
     def subroutine(self, node: syntax.Subroutine) -> Subroutine:
         scope, self.program.has_subroutines = self.program.scope, True
+        jumps = (part.name for part in syntax.walk(node) if isinstance(part, syntax.Jump))
+        self.program.has_end_in_subroutine |= "end" in jumps
         types = [self.values.type(param.type, scope, param.offset) for param in node.params]
         result = self.values.type(node.result, scope, node.offset) if node.result else None
         return Subroutine(node, types, self._inline, result)
@@ -55,25 +58,34 @@ class Subroutines(Flow):
         if len(node.args) != len(params):
             message = f"{name} takes {len(params)} arguments, got {len(node.args)}"
             raise self.source.error(node.offset, message, "qubits go in the parentheses too")
-        if sum(frame.kind == "def" for frame in self.program.frames) >= limits.CALL_DEPTH:
-            what = f"a chain of over {limits.CALL_DEPTH} calls, or recursion on measurements,"
-            raise self.source.refusal(node.offset, what, "use a loop")
-        self.program.budget.spend(1, self.values, node.offset)
         args = [self._argument(*each, scope) for each in zip(node.args, params, called.types)]
         qubits = [qubit for arg in args if isinstance(arg, Register) for qubit in arg.members]
         if len(set(qubits)) < len(qubits):
             message = f"{name} is given the same qubit twice"
             raise self.source.error(node.offset, message, "its qubits must differ")
+        return self.inline(called, args, node.offset)
+
+    def inline(self, called: Subroutine, args: list[Any], offset: int) -> Expression | None:
+        most = self.program.allowed.call_depth
+        if sum(frame.kind == "def" for frame in self.program.frames) >= most:
+            what = f"a chain of over {most} calls, or recursion on measurements,"
+            raise self.source.refusal(offset, what, or_raise("call_depth", "use a loop"))
+        self.program.budget.spend(1, self.source, offset)
         return called.inline(called, args)
+
+    def parameters(self, called: Subroutine, args: Sequence[Any]) -> Scope:
+        """The scope in which a subroutine's body starts."""
+        scope = inside(self.program.scope, {})
+        for param, wanted, arg in zip(called.definition.params, called.types, args):
+            is_value = not isinstance(arg, Register | Location)
+            scope[param.name] = self.variable(wanted, arg, param.offset) if is_value else arg
+        return scope
 
     def _inline(self, called: Subroutine, args: list[Any]) -> Expression | None:
         node, kind = called.definition, called.result
 
         def run_body() -> Expression | None:
-            scope: Scope = ChainMap({}, self.program.scope)
-            for param, wanted, arg in zip(node.params, called.types, args):
-                is_value = not isinstance(arg, Register | Location)
-                scope[param.name] = self.variable(wanted, arg, param.offset) if is_value else arg
+            scope = self.parameters(called, args)
             try:
                 for statement in node.body:
                     self.run(statement, scope)

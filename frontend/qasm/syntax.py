@@ -50,6 +50,15 @@ class Reference:
 
 
 @dataclass(slots=True)
+class Indexed:
+    """Indices after a value that is not a name."""
+
+    offset: int
+    base: Expression
+    indices: list[Selection]
+
+
+@dataclass(slots=True)
 class Unary:
     offset: int
     operator: str
@@ -88,7 +97,7 @@ class Call:
     args: list[Expression]
 
 
-Expression: TypeAlias = Literal | Reference | Unary | Chain | Call | Measured | Listed
+Expression: TypeAlias = Literal | Reference | Indexed | Unary | Chain | Call | Measured | Listed
 Selection: TypeAlias = Expression | Range | Axes
 
 
@@ -101,7 +110,11 @@ class Modifier:
 
 @dataclass(slots=True)
 class GateCall:
-    """`matrix` is the eight words of an annotation, which take the named gate's place."""
+    """
+    `matrix` is the eight words of an annotation, which take the named gate's place.
+
+    In a gate's body, `gate` is what the name meant when that was defined.
+    """
 
     offset: int
     modifiers: list[Modifier]
@@ -109,6 +122,11 @@ class GateCall:
     params: list[Expression]
     operands: list[Reference]
     matrix: tuple[float, ...] | None = None
+    gate: Any = None
+
+    @property
+    def has_power(self) -> bool:
+        return bool(self.modifiers) and any(each.name == "pow" for each in self.modifiers)
 
 
 @dataclass(slots=True)
@@ -179,6 +197,8 @@ class Block:
     offset: int
     body: list[Statement]
     scoped: bool = True
+    # A dict has no nodes for `walk` to find.
+    writes: dict[Write, None] | None = None
 
 
 @dataclass(slots=True)
@@ -187,7 +207,7 @@ class For:
     type: Type | None
     variable: str
     values: Range | Expression
-    body: Statement
+    body: Block
 
 
 @dataclass(slots=True)
@@ -197,6 +217,14 @@ class Assignment:
     offset: int
     target: Reference
     operator: Token | None
+    value: Expression
+
+
+@dataclass(slots=True)
+class Unused:
+    """An expression as a statement."""
+
+    offset: int
     value: Expression
 
 
@@ -222,7 +250,7 @@ class Switch:
 class While:
     offset: int
     condition: Expression
-    body: Statement
+    body: Block
     is_kept: bool = False
 
 
@@ -248,10 +276,14 @@ class Subroutine:
 
 Statement: TypeAlias = (
     GateCall | GateDefinition | Include | Declaration | Alias | Measure | Reset | Idle | Block
-) | (For | Assignment | If | Switch | While | Jump | Subroutine)
+) | (For | Assignment | Unused | If | Switch | While | Jump | Subroutine)
 
 
-def walk(root: Any) -> Iterator[Any]:
+# A name, and if it is only passed to a call, what is called and the argument's position.
+Write: TypeAlias = tuple[str, str | None, int]
+
+
+def walk(root: Any, enters_blocks: bool = True) -> Iterator[Any]:
     """A node and all the nodes below it, in the order of their fields."""
     waiting = [root]
     while waiting:
@@ -260,4 +292,31 @@ def walk(root: Any) -> Iterator[Any]:
             waiting += node[::-1]
         elif type(node).__module__ == __name__:
             yield node
-            waiting += [getattr(node, name) for name in node.__slots__[::-1]]
+            if enters_blocks or type(node) is not Block:
+                waiting += [getattr(node, name) for name in node.__slots__[::-1]]
+
+
+def holds(root: Any, kinds: Any) -> bool:
+    return any(isinstance(node, kinds) for node in walk(root))
+
+
+def writes(root: Any) -> dict[Write, None]:
+    """What a statement may write, in order. Blocks remember it, as each one around them asks."""
+    found: dict[Write, None] = {}
+    for node in walk(root, enters_blocks=False):
+        called, targets = None, list[Any]()
+        if isinstance(node, Block):
+            node.writes = writes(node.body) if node.writes is None else node.writes
+            found |= node.writes
+        elif isinstance(node, Assignment | Measure):
+            targets = [node.target if isinstance(node, Assignment) else node.bits]
+        elif isinstance(node, Alias):
+            targets = node.parts
+        elif isinstance(node, GateCall):
+            called, targets = node.name.text, node.params
+        elif isinstance(node, Call) and isinstance(node.function, str):
+            called, targets = node.function, node.args
+        for position, target in enumerate(targets):
+            if isinstance(target, Reference):
+                found[target.name, called, position] = None
+    return found

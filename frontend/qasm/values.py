@@ -20,12 +20,13 @@ from samebits.frontend.classical.expressions import (
 from samebits.frontend.classical.handle import Classical
 from samebits.frontend.classical.operations import FUNCTIONS
 from samebits.frontend.classical.types import FLOAT, Type
-from samebits.frontend.qasm import limits, syntax
+from samebits.frontend.qasm import syntax
 from samebits.frontend.qasm.lexer import Token
 from samebits.frontend.qasm.scope import Location, Register, Scope, Subroutine
 from samebits.frontend.qasm.source import Source
 from samebits.frontend.qasm.spelling import suggestion
 from samebits.ir.errors import QasmWarning
+from samebits.runtime.allowance import allowed
 
 Result = TypeVar("Result")
 
@@ -37,6 +38,7 @@ CONSTANTS = {
 _SYNONYMS = {"ln": "log", "asin": "arcsin", "acos": "arccos", "atan": "arctan"}
 _BINARY = {"mod": "%", "pow": "**", "rotl": "rotl", "rotr": "rotr"}
 _UNARY = (*FUNCTIONS, *_SYNONYMS, "popcount", "real", "imag")
+FUNCTION_NAMES = (*_UNARY, *_BINARY, "sizeof")
 _PLAIN_UNARY: dict[str, Callable[[Any], Expression]] = {
     "-": lambda x: -x,
     "!": lambda x: not x,
@@ -82,6 +84,8 @@ class Evaluator:
         self.source = source
         self.version = version
         self._effects = effects
+        self._allowed = allowed()
+        self.warns = True
         self._warned: set[int] = set()
         # In an index, 5/2 is meant as 2. In an angle, it hardly ever is.
         self._wants_float = False
@@ -143,19 +147,21 @@ class Evaluator:
 
     def type(self, node: syntax.Type, scope: Scope, offset: int) -> Type:
         width = None if node.width is None else self.integer(node.width, scope)
-        most = limits.REGISTER_WIDTH if node.name in ("bit", "qubit") else limits.INTEGER_BITS
-        if width is not None and not 0 < width <= most:
-            raise self.source.error(
-                offset, f"a number cannot have {width} bits", f"use 1 to {most}"
-            )
+        limit = "width" if node.name in ("bit", "qubit") else "integer_bits"
+        if width is not None and width > (most := getattr(self._allowed, limit)):
+            raise self.source.past(limit, offset, f"this has over {most:,} bits", "use fewer")
+        if width is not None and width < 1:
+            raise self.source.error(offset, "a number cannot have so few bits", "use 1 or more")
         if node.name == "bool" or (node.name in ("float", "complex") and width == 64):
             width = None
         shape = tuple(self.integer(extent, scope) for extent in node.shape)
         rank = len(shape) if node.rank is None else self.integer(node.rank, scope)
-        size = math.prod(max(extent, 1) for extent in shape)
-        if min(shape, default=0) < 0 or size > limits.ARRAY_SIZE or not 0 <= rank <= 7:
-            hint = f"an array has up to 7 axes and {limits.ARRAY_SIZE:,} elements"
+        if min(shape, default=0) < 0 or not 0 <= rank <= 7:
+            hint = "an array has up to 7 axes, of sizes from 0"
             raise self.source.error(offset, "an array cannot have this shape", hint)
+        if math.prod(max(extent, 1) for extent in shape) > (most := self._allowed.elements):
+            message = f"an array cannot have this shape, of over {most:,} elements"
+            raise self.source.past("elements", offset, message, "use a smaller one")
         return Type(node.name, width, shape or (-1,) * rank)
 
     def span(self, node: syntax.Range, scope: Scope, size: int | None = None) -> range:
@@ -176,6 +182,9 @@ class Evaluator:
                     node.offset, "this range lacks an end", "write [first:last]"
                 )
             number = default if end is None else read(end, scope)
+            if ends and size and step > 0 and number >= size:
+                # Only the members of a slice must exist, and its end need not be one.
+                number -= (number - ends[0]) % step
             ends.append(number if size is None else self.position(number, size, node.offset))
         return ends[0], step, ends[1]
 
@@ -250,8 +259,11 @@ class Evaluator:
         result: Expression = expressions.substitute(value, self._current)
         return result
 
-    def _variable(self, node: syntax.Reference, scope: Scope) -> Expression:
-        value = self.current(self._named(node, scope))
+    def _variable(self, node: syntax.Reference | syntax.Indexed, scope: Scope) -> Expression:
+        if isinstance(node, syntax.Indexed):
+            value: Expression = self.typed(node.base, scope)
+        else:
+            value = self.current(self._named(node, scope))
         for selection in node.indices:
             is_one = not isinstance(selection, syntax.Range | syntax.Listed | syntax.Axes)
             if not (is_one and self._is_plain(value) and isinstance(value_of(value), int)):
@@ -271,7 +283,7 @@ class Evaluator:
     def _value(self, node: syntax.Expression, scope: Scope) -> Expression:
         if isinstance(node, syntax.Literal):
             return node.value
-        if isinstance(node, syntax.Reference):
+        if isinstance(node, syntax.Reference | syntax.Indexed):
             return self._variable(node, scope)
         if isinstance(node, syntax.Chain):
             return self._chain(node, scope)
@@ -292,7 +304,7 @@ class Evaluator:
         )
 
     def _chain(self, node: syntax.Chain, scope: Scope) -> Expression:
-        value, unknown = self._value(node.first, scope), 0
+        value = self._value(node.first, scope)
         for symbol, operand in node.rest:
             is_logical = symbol.text in ("&&", "||")
             if is_logical and is_known(value) and bool(value_of(value)) == (symbol.text == "||"):
@@ -302,14 +314,14 @@ class Evaluator:
                 value = self._effects.guarded(symbol, value, operand, scope)
             else:
                 value = self.binary(symbol, value, self._value(operand, scope))
-            if (unknown := unknown + (not is_known(value))) > limits.TERMS:
-                message = f"this has over {limits.TERMS} terms that depend on measurements"
-                raise self.source.error(symbol.offset, message, "gather some in a variable")
+            if expressions.depth_of(value) > (most := self._allowed.nesting):
+                message = f"this has over {most:,} operations in a row that depend on measurements"
+                raise self.source.past("nesting", symbol.offset, message, "use a variable")
         return value
 
     def binary(self, symbol: Token, a: Any, b: Any, typed: bool = False) -> Any:
         op = symbol.text
-        if op == "/" and self._wants_float:
+        if op == "/" and self._wants_float and self.warns:
             self._warn_of_division(symbol.offset, value_of(a), value_of(b))
         on_bits = op in ("++", "rotl", "rotr") or (
             op in BIT_OPERATORS and "angle" in (type_of(a).name, type_of(b).name)
@@ -319,7 +331,8 @@ class Evaluator:
         return self.at(symbol.offset, operate, op, a, b)
 
     def _warn_of_division(self, offset: int, a: Any, b: Any) -> None:
-        if isinstance(a, int) and isinstance(b, int) and b and a % b and offset not in self._warned:
+        is_small = all(isinstance(x, int) and x.bit_length() <= 4096 for x in (a, b))
+        if is_small and b and a % b and offset not in self._warned:
             self._warned.add(offset)
             quotient = arithmetic.binary("/", a, b)
             message = f"{a}/{b} is {quotient}, because OpenQASM 3 divides integers as integers"
@@ -344,7 +357,7 @@ class Evaluator:
         args = [self._value(arg, scope) for arg in node.args]
         if name == "sizeof" and len(args) in (1, 2):
             return self._size(node, args)
-        if isinstance(name, str) and name not in (*_UNARY, *_BINARY, "sizeof"):
+        if isinstance(name, str) and name not in FUNCTION_NAMES:
             hint = suggestion(name, [*_UNARY, *scope], f"the functions are {', '.join(FUNCTIONS)}")
             raise self.source.error(node.offset, f"there is no function {name!r}", hint)
         wanted = 2 if isinstance(name, str) and name in _BINARY else 1

@@ -5,6 +5,7 @@ A variable stays with the reader for as long as its value is known. It is left t
 it gets a value that is not, or before a block that they decide and that may write it.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,24 +23,22 @@ from samebits.frontend.qasm.source import Source
 from samebits.frontend.qasm.values import Evaluator
 from samebits.ir.errors import Place
 
+# All arrays together may be as large as this many of the largest size.
+_LARGEST_ARRAYS = 64
+
 
 def written_names(root: Any, scope: Scope) -> list[str]:
     """The names that a statement may write, judged by its text alone."""
-    found: list[Any] = []
-    for node in syntax.walk(root):
-        if isinstance(node, syntax.Assignment):
-            found.append(node.target)
-        elif isinstance(node, syntax.Measure):
-            found.append(node.bits)
-        elif isinstance(node, syntax.Alias):
-            found += node.parts
-        elif isinstance(node, syntax.Call | syntax.GateCall):
-            is_call = isinstance(node, syntax.Call)
-            name, args = (node.function, node.args) if is_call else (node.name.text, node.params)  # type: ignore[union-attr]
-            if isinstance(name, str) and isinstance(called := scope.get(name), Subroutine):
-                params = called.definition.params
-                found += [arg for arg, param in zip(args, params) if param.qualifier == "mutable"]
-    return [node.name for node in found if isinstance(node, syntax.Reference)]
+
+    def is_mutable(called: Any, position: int) -> bool:
+        params = called.definition.params if isinstance(called, Subroutine) else []
+        return position < len(params) and params[position].qualifier == "mutable"
+
+    return [
+        name
+        for name, called, position in syntax.writes(root)
+        if called is None or is_mutable(scope.get(called), position)
+    ]
 
 
 class Variables(ABC):
@@ -73,7 +72,7 @@ class Variables(ABC):
         return Place(self.source.name, self.source.line(offset))
 
     def emit(self, name: str, offset: int, *operands: Expression) -> None:
-        self.program.budget.spend(1, self.values, offset)
+        self.program.budget.spend(1, self.source, offset)
         self.storage.add_statement(name, self.place(offset), *operands)
 
     @contextmanager
@@ -128,6 +127,8 @@ class Variables(ABC):
         if node.type.rank is not None:
             hint = "give the size of each axis"
             raise self.source.error(node.offset, "only a parameter can have #dim", hint)
+        if kind.shape:
+            self._count_array(math.prod(kind.shape), node.offset)
         if node.qualifier == "input":
             value = self.program.inputs.value(node, kind, self.source, self)
         elif node.value is not None:
@@ -141,6 +142,14 @@ class Variables(ABC):
         if node.is_kept and value is None and scope is self.program.scope:
             return Location(Variable(kind))
         return self.variable(kind, value, node.offset)
+
+    def _count_array(self, size: int, offset: int) -> None:
+        program, most = self.program, _LARGEST_ARRAYS * self.program.allowed.elements
+        program.elements += size - program.arrays.get((self.source, offset), 0)
+        program.arrays[self.source, offset] = size
+        if program.elements > most:
+            message = f"this makes over {most:,} elements in all arrays together"
+            raise self.source.past("elements", offset, message, "use fewer arrays")
 
     def target(self, node: syntax.Reference, scope: Scope) -> Expression:
         target: Expression = self.values.location(node, scope)
@@ -158,9 +167,10 @@ class Variables(ABC):
             raise self.source.error(node.offset, message, "return the value, or pass an array")
         return target
 
-    def assignment(self, node: syntax.Assignment, scope: Scope) -> None:
+    def assigned(self, node: syntax.Assignment, scope: Scope) -> tuple[Expression, Expression]:
+        """The target and its new value."""
         target = self.target(node.target, scope)
         value = self.values.initial(node.value, type_of(target), scope, True)
         if node.operator is not None:
             value = self.values.binary(node.operator, self.values.current(target), value, True)
-        self.assign(target, value, node.offset)
+        return target, value

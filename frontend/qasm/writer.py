@@ -13,6 +13,7 @@ from samebits.frontend.circuit.library import STANDARD
 from samebits.frontend.circuit.rows import Row
 from samebits.frontend.circuit.storage import Event, qubits_of, target_of
 from samebits.frontend.classical.expressions import is_known
+from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.graph import caller
 from samebits.frontend.qasm.expression_writer import ExpressionWriter
 from samebits.frontend.qasm.parser import KEPT_ANNOTATION, MATRIX_ANNOTATION
@@ -102,6 +103,7 @@ def _statements(circuit: Circuit, text: ExpressionWriter) -> list[str]:
     return lines
 
 
+@with_room
 def write(circuit: Circuit) -> str:
     circuit.constant_params()
     taken = set(_RESERVED)

@@ -14,6 +14,7 @@ from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.evaluate import buffer_of
 from samebits.ir.errors import Error
+from samebits.runtime.reading import read_limited
 
 CircuitFile = Annotated[str, typer.Argument(help="An OpenQASM file, or - for standard input.")]
 Format = Annotated[str, typer.Option("--format", help="q30, c64 or c128.")]
@@ -37,12 +38,20 @@ def _named_values(inputs: Sequence[str]) -> dict[str, str]:
     return values
 
 
+def read_bytes(file: str) -> bytes:
+    """Of a file, or for - of standard input."""
+    if file == "-":
+        return read_limited(sys.stdin.buffer, "<stdin>")
+    with open(file, "rb") as stream:
+        return read_limited(stream, file)
+
+
 def read_circuit(file: str, inputs: Sequence[str] | None = None) -> Circuit:
     from samebits.frontend.qasm.reader import read_file, read_text
 
     values = _named_values(inputs or ())
     if file == "-":
-        return read_text(sys.stdin.buffer.read(), "<stdin>", inputs=values)
+        return read_text(read_bytes(file), "<stdin>", inputs=values)
     return read_file(file, values)
 
 
