@@ -16,6 +16,8 @@ from typing import Any, ClassVar, Self
 from blake3 import blake3
 
 from samebits.ir.errors import MismatchError, TraceError
+from samebits.ir.internals import internal
+from samebits.runtime.outputs import write_whole
 from samebits.runtime.reading import decode, read_limited
 
 NUMERICS = 1
@@ -89,6 +91,7 @@ def parse_json(data: str | bytes) -> tuple[Any, list[str]]:
     return json.loads(text, object_pairs_hook=as_dict), repeated
 
 
+@internal("NOUN", "VERSION", "FIELDS", "TELLTALE")
 class Document(Mapping[str, Any]):
     """Reads as a mapping of its fields."""
 
@@ -202,12 +205,7 @@ class Document(Mapping[str, Any]):
         return canonical_json(self._fields).decode() + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        name = repr(_path(path))
-        try:
-            with open(path, "wb") as file:
-                file.write(self.dumps().encode())
-        except OSError as error:
-            raise TraceError(f"cannot write {name}: {error.strerror}") from None
+        write_whole(_path(path), self.dumps().encode())
 
 
 def _path(path: object) -> str:

@@ -1,6 +1,7 @@
 """Everything that is read from the environment."""
 
 import os
+import re
 from pathlib import Path
 
 from samebits.ir.errors import TraceError
@@ -14,6 +15,14 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("SAMEBITS_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "samebits").expanduser()
+
+
+def cache_limit() -> int:
+    """In bytes. It is given as in 500M or 2G."""
+    chosen = os.environ.get("SAMEBITS_CACHE_LIMIT") or "1G"
+    if not (match := re.fullmatch(r"([0-9]{1,18}) ?(?:([KMGT])I?)?B?", chosen.upper())):
+        raise TraceError(f"SAMEBITS_CACHE_LIMIT must be a size such as 500M or 2G, got {chosen!r}")
+    return int(match[1]) << 10 * " KMGT".index(match[2] or " ")
 
 
 def threads() -> int | None:

@@ -23,6 +23,7 @@ from samebits.frontend.classical.types import (
     require_convertible,
     to_bits,
 )
+from samebits.ir.float_mode import default_float_mode
 from samebits.runtime.allowance import allowed, or_raise
 
 
@@ -131,6 +132,7 @@ def bits(members: Sequence[int], single: bool = False) -> Bits:
     return Bits(listed, BIT if single else Type("bit", len(members)))
 
 
+@default_float_mode
 def _folded(op: str, args: Sequence[Expression], result: Type) -> Expression:
     if not all(map(is_known, args)):
         return Operation(op, tuple(args), result)

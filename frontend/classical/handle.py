@@ -15,6 +15,7 @@ from samebits.frontend.classical.expressions import Expression, Operation, opera
 from samebits.frontend.classical.types import BIT, FLOAT, Type
 from samebits.frontend.graph import caller
 from samebits.ir.errors import TraceError
+from samebits.ir.internals import internal
 from samebits.runtime.allowance import allowed, or_raise
 
 
@@ -52,6 +53,7 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., Classical]:
     return method
 
 
+@internal("expression")
 class Classical:
     """A value that each shot computes for itself. `//` and `%` round toward zero."""
 

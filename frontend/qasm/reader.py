@@ -28,6 +28,7 @@ from samebits.frontend.qasm.source import PastLimit, Source
 from samebits.frontend.qasm.statements import Statements
 from samebits.frontend.qasm.values import has_effects
 from samebits.ir.errors import QasmError, TraceError
+from samebits.ir.float_mode import default_float_mode
 from samebits.runtime.allowance import allowed
 from samebits.runtime.reading import decode, read_limited, too_long
 
@@ -150,6 +151,7 @@ class _Reader(Statements):
 
 
 @with_room
+@default_float_mode
 def _read(source: Source, inputs: Mapping[str, Any] | None) -> Circuit:
     program = Program(source, version_of(source), inputs)
     _Reader(program, source).read()

@@ -1,10 +1,7 @@
 """The files that commands read and write."""
 
-import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Annotated, BinaryIO
 
 import numpy as np
@@ -14,6 +11,7 @@ from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.evaluate import buffer_of
 from samebits.ir.errors import Error
+from samebits.runtime.outputs import replacing as replacing
 from samebits.runtime.reading import read_limited
 
 CircuitFile = Annotated[str, typer.Argument(help="An OpenQASM file, or - for standard input.")]
@@ -53,29 +51,6 @@ def read_circuit(file: str, inputs: Sequence[str] | None = None) -> Circuit:
     if file == "-":
         return read_text(read_bytes(file), "<stdin>", inputs=values)
     return read_file(file, values)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all. Open it first, to find a bad path early."""
-    try:
-        if path.is_dir():
-            raise IsADirectoryError(0, "it is a folder")
-        if path.exists() and not path.is_file():
-            with path.open("wb") as stream:
-                yield stream
-            return
-        final = path.resolve()
-        # One command may write two files to one folder.
-        draft = final.with_name(f".samebits-{os.getpid()}-{os.urandom(4).hex()}.draft")
-        try:
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(final)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {str(path)!r}: {error.strerror}") from None
 
 
 def write_array(file: BinaryIO, array: Array) -> None:
