@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Complex, Integral, Real
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ import numpy as np
 from samebits.frontend.array import Array
 from samebits.frontend.classical import expressions
 from samebits.frontend.classical.arithmetic import ClassicalError, as_float
-from samebits.frontend.classical.expressions import Constant, Expression, value_of
-from samebits.frontend.classical.types import COMPLEX, INTEGERS, Type
+from samebits.frontend.classical.expressions import Constant, Expression, Variable, value_of
+from samebits.frontend.classical.types import COMPLEX, FLOAT, INTEGERS, Type
 from samebits.frontend.graph import caller
 from samebits.frontend.qasm import syntax
 from samebits.frontend.qasm.expression_parser import ExpressionParser
@@ -62,6 +63,14 @@ def _from_python(given: Any, kind: Type) -> Expression:
     raise ClassicalError(f"expected a number, a list or a string, got {type(given).__name__}")
 
 
+@dataclass
+class Open:
+    """An input of float64 is left to the shots, as `variable`. Any other gets the `value`."""
+
+    value: Any
+    variable: Variable | None = None
+
+
 class Inputs:
     def __init__(self, given: Mapping[str, Any] | None):
         if not isinstance(given, Mapping | None):
@@ -77,8 +86,13 @@ class Inputs:
         hint = f"give it with --input {name}=VALUE, or with inputs={{{name!r}: value}}"
         if name not in self._given:
             raise source.error(node.offset, f"the input {name!r} has no value", hint)
+        if isinstance(given := self._given[name], Open):
+            if kind._replace(shape=()) == FLOAT:
+                given.variable = Variable(kind)
+                return given.variable
+            given = given.value
         try:
-            if isinstance(given := self._given[name], str):
+            if isinstance(given, str):
                 return _from_text(given, kind, name, effects)
             return _from_python(given, kind)
         except ClassicalError as error:
