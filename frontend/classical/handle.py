@@ -16,7 +16,9 @@ from samebits.frontend.classical.types import BIT, FLOAT, Type
 from samebits.frontend.graph import caller
 from samebits.ir.errors import TraceError
 from samebits.ir.internals import internal
-from samebits.runtime.allowance import allowed, or_raise
+
+# A deeper one is almost surely a sum that a loop builds by mistake.
+_DEEPEST = 256
 
 
 @contextmanager
@@ -43,9 +45,11 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., Classical]:
     def method(*operands: Any) -> Classical:
         args = [expression_of(operand) for operand in operands][:: -1 if reflected else 1]
         with at_caller():
-            if max(map(expressions.depth_of, args)) >= (most := allowed().nesting):
-                hint = or_raise("nesting", "gather a part of it with add_var")
-                raise ClassicalError(f"this expression is over {most:,} operations deep", hint=hint)
+            if max(map(expressions.depth_of, args)) >= _DEEPEST:
+                hint = "gather a part of it with add_var"
+                raise ClassicalError(
+                    f"this expression is over {_DEEPEST} operations deep", hint=hint
+                )
             if op == "/":
                 args[0] = expressions.cast(args[0], FLOAT)
             return Classical(operate("/" if op == "//" else op, *args))

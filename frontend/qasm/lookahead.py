@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from samebits.frontend.qasm import syntax
-from samebits.frontend.qasm.forecast import Forecast, Notes
+from samebits.frontend.qasm.counting import Notes
+from samebits.frontend.qasm.forecast import Forecast
 from samebits.frontend.qasm.includes import BUILT_IN
 from samebits.frontend.qasm.parser import Parser
 from samebits.frontend.qasm.program import Program

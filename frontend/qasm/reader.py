@@ -16,8 +16,9 @@ from samebits.frontend.classical.handle import Classical
 from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.graph import caller
 from samebits.frontend.qasm import syntax
+from samebits.frontend.qasm.counting import Notes
 from samebits.frontend.qasm.flow import COUNTER, End
-from samebits.frontend.qasm.forecast import Forecast, Notes
+from samebits.frontend.qasm.forecast import Forecast
 from samebits.frontend.qasm.gates import Defined, Undecided
 from samebits.frontend.qasm.lookahead import look_ahead
 from samebits.frontend.qasm.parser import Parser, version_of
@@ -92,7 +93,7 @@ class _Reader(Statements):
         if not is_due or (program.frames and not self._notes.have_time(program.budget.spent)):
             return super().control(node, scope)
         with self._foreseen(node.offset, lambda forecast: forecast.run(node, scope)) as forecast:
-            if isinstance(node, syntax.While) and forecast.endless is node:
+            if isinstance(node, syntax.While) and forecast.too_long is node:
                 raise self.endless(node)
             super().control(node, scope)
 

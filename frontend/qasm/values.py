@@ -175,7 +175,7 @@ class Evaluator:
         step = 1 if node.step is None else read(node.step, scope)
         if step == 0:
             raise self.source.error(node.offset, "a range's step cannot be 0", "use 1 or -1")
-        ends = []
+        ends: list[Any] = []
         for end, default in zip((node.start, node.stop), (-1, 0) if size and step < 0 else (0, -1)):
             if size is None and end is None:
                 raise self.source.error(
