@@ -78,7 +78,9 @@ def plot(result: State | Mapping[str, int]) -> Chart:
 
     if isinstance(result, State):
         words = result.words
-        if words.dtype not in FORMATS.values() or words.shape != (1 << result.num_qubits, 2):
+        # Under MPI, these words are one share of the state.
+        is_one = words.shape[1:] == (2,) and len(words).bit_count() == 1
+        if words.dtype not in FORMATS.values() or not is_one:
             message = f"a chart shows one state, got words of the type {words.node.type}"
             raise TraceError(message, where=caller(), hint="take one, as in sb.State(s.words[0])")
         return Chart(layout.of_state(result))

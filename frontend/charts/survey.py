@@ -1,5 +1,6 @@
 """Finds a state's likeliest basis states and its outline, in one pass and with no copy of it."""
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Survey(NamedTuple):
     outline: Data
 
 
+@singledispatch
 @np.errstate(over="ignore", under="ignore")
 def survey(state: State, most: int) -> Survey:
     """The peaks start with the likeliest, and among equals with the lowest index."""
