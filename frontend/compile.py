@@ -99,6 +99,9 @@ class Compiled:
     def __get__(self, instance: Any, kind: type | None = None) -> Any:
         return self if instance is None else _Bound(self, instance)
 
+    def __repr__(self) -> str:
+        return f"<compiled function {getattr(self, '__qualname__', '')}".rstrip() + ">"
+
     def __reduce__(self) -> str:
         """Pickled and copied by name, as a function is."""
         return str(getattr(self, "__qualname__", "compiled"))

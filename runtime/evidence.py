@@ -52,6 +52,8 @@ class Evidence:
             parts.append(f"all {coverage['words']} words compared")
         elif coverage.get("method") == "sampled":
             parts.append(f"{coverage['words']} words sampled")
+        elif coverage.get("method") == "reference":
+            parts[-1] = "the reference itself, so nothing was compared"
         if coverage.get("cited"):
             parts[-1] += " on an earlier run"
         parts += [f"not on {name}: {reason}" for name, reason in self.passed_over]

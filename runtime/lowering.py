@@ -94,6 +94,10 @@ class Lowered:
     source: str
     files: dict[str, str] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        lines = len(self.source.splitlines())
+        return f"<Lowered to {lines} lines of source, through {', '.join(self.stages)}>"
+
 
 def inspect(
     module: ModuleOp, target_name: str, pipeline: Pipeline | None, donated: tuple[int, ...] = ()
