@@ -19,7 +19,7 @@ from samebits.frontend.graph import GRAPH_LOCK, Node, caller, joint_device
 from samebits.frontend.segments import is_only_holder
 from samebits.frontend.tracing import ENTERED, Traced, inline, trace_call
 from samebits.frontend.transforms.context import note_device
-from samebits.ir.errors import TraceError
+from samebits.ir.errors import TraceError, UnsupportedError
 from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import ALL, ArrayType
 from samebits.runtime import host, settings
@@ -32,10 +32,43 @@ from samebits.runtime.locks import Lock
 if TYPE_CHECKING:
     from samebits.passes.pipeline import Pipeline
     from samebits.runtime.lowering import Lowered
+    from samebits.runtime.packs.shelf import Shelf
     from samebits.runtime.runner import Runner
 
 _REMEMBERED_SIGNATURES = 4096
 _READY = frozenset({Array, *NUMBERS})
+
+
+class Frozen:
+    """Stands for a function whose one trace comes from a pack, with the binaries for that."""
+
+    def __init__(self, name: str, traced: Traced, shelf: Shelf):
+        self.__name__, self.traced, self.shelf = name, traced, shelf
+        self._runners: dict[Hashable, Runner] = {}
+
+    def __call__(self, *leaves: Any) -> Any:
+        raise UnsupportedError(
+            f"{self.__name__} comes from a pack, so it cannot be traced again",
+            where=caller(),
+            hint="call it outside compile, vmap and grad, or pack the outermost function",
+        )
+
+    def runner(self, device: str, donated: tuple[int, ...], check: str | None) -> Runner:
+        if (key := (device, check)) not in self._runners:
+            made = _new_runner(self.traced, device, None, donated, check, self.shelf)
+            self._runners.setdefault(key, made)
+        return self._runners[key]
+
+
+def _trace(function: Callable[..., Any], call: Arguments) -> Traced:
+    return function.traced if isinstance(function, Frozen) else trace_call(function, call)
+
+
+def _new_runner(traced: Traced, *options: Any) -> Runner:
+    from samebits.frontend.modules import to_module
+    from samebits.runtime.runner import Runner
+
+    return Runner(to_module(traced.listing), *options)
 
 
 class _Program:
@@ -155,20 +188,17 @@ class Compiled:
             earlier = self._programs.get(key)
             if earlier is not None and earlier is not program and earlier.is_fresh():
                 return earlier
-            traced = trace_call(self._function, call)
+            traced = _trace(self._function, call)
             evaluate(traced.captured)
             device = key[-1] or traced.device
             # If only captured arrays have changed, the compiled code still serves.
             if earlier and (earlier.traced.listing, earlier.device) == (traced.listing, device):
                 runner = earlier.runner
+            elif isinstance(self._function, Frozen) and self._pipeline is None:
+                runner = self._function.runner(device_name(device), call.donated, self._check)
             else:
-                from samebits.frontend.modules import to_module
-                from samebits.runtime.runner import Runner
-
-                module = to_module(traced.listing)
-                runner = Runner(
-                    module, device_name(device), self._pipeline, call.donated, self._check
-                )
+                options = (self._pipeline, call.donated, self._check)
+                runner = _new_runner(traced, device_name(device), *options)
             program = _Program(traced, runner, device)
             self._remember(key, program, call)
             return program
@@ -236,7 +266,7 @@ class Compiled:
         from samebits.frontend.modules import to_module
         from samebits.runtime.lowering import inspect
 
-        module = to_module(trace_call(self._function, call).listing)
+        module = to_module(_trace(self._function, call).listing)
         return inspect(module, target, self._pipeline, call.donated)
 
 

@@ -9,6 +9,9 @@ from typing import Any
 from samebits.ir.errors import TraceError
 
 LEVELS = PROBE, SPOT, FULL = ("probe", "spot", "full")
+# What a pack does in place of `spot`. It cannot be asked for.
+SELF_TEST = "self-test"
+WEAKEST_FIRST = (PROBE, SELF_TEST, SPOT, FULL)
 LEVEL: ContextVar[str] = ContextVar("level", default=SPOT)
 
 
@@ -54,6 +57,8 @@ class Evidence:
             parts.append(f"{coverage['words']} words sampled")
         elif coverage.get("method") == "reference":
             parts[-1] = "the reference itself, so nothing was compared"
+        elif "self_test" in coverage:
+            parts.append(f"{coverage['self_test']['words']} words of known answers")
         if coverage.get("cited"):
             parts[-1] += " on an earlier run"
         parts += [f"not on {name}: {reason}" for name, reason in self.passed_over]

@@ -15,6 +15,7 @@ from samebits.passes.exact.buffers import donate
 from samebits.passes.host_parts import mark_host_parts
 from samebits.passes.pipeline import Observer, Pipeline, run_passes, run_semantic, stage_names
 from samebits.runtime import cache, dump
+from samebits.runtime.packs.active import SHELF
 from samebits.runtime.plugins import Name, blaming
 from samebits.runtime.targets import able_devices, plugin_for, require_support
 from samebits.runtime.targets import backend_for as backend_for
@@ -64,6 +65,8 @@ def lower_semantic(
 
 @default_float_mode
 def build_unit(text: str, target: Target) -> bytes:
+    if (shelf := SHELF.get()) and (packed := shelf.unit(text, target)):
+        return packed
     backend = backend_for(target)
     with blaming(plugin_for(target).name, BuildError):
         # A mutant that builds as the real backend does can share its binaries.

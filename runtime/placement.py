@@ -15,6 +15,7 @@ from samebits.ir.errors import (
 )
 from samebits.runtime.device import Device
 from samebits.runtime.devices import AUTO, auto_names, open_device
+from samebits.runtime.packs.active import SHELF, SelfTestError
 
 Outcome = TypeVar("Outcome")
 
@@ -31,19 +32,34 @@ class Stay(Exception):
 
 def candidates(nbytes: int) -> list[str]:
     """The fastest first, for work whose largest array has this size."""
-    return [*auto_names(nbytes >= _WORTH_A_CARD), INTERPRETER]
+    names = auto_names(nbytes >= _WORTH_A_CARD)
+    if shelf := SHELF.get():
+        # A pack is there to save the compiler, so the devices that it was built for come first.
+        names.sort(key=lambda name: not shelf.serves(name))
+    return [*names, INTERPRETER]
 
 
-@cache
-def _opened_or_why_not(name: str) -> Device | Error:
+def _try_opening(name: str) -> Device | Error:
     try:
         device = open_device(name)
     except Error as error:
+        if isinstance(error, SelfTestError):
+            raise
         # A device that failed its probe is passed over like one that is absent.
         return UnavailableError(error.message, hint=error.hint)
     if device.provenance != "silicon":
         return UnavailableError(f"{name} is emulated")
     return device
+
+
+_opened_or_why_not = cache(_try_opening)
+
+
+def _opened(name: str) -> Device | Error:
+    """Without a compiler, whether a device opens depends on the pack that probes it."""
+    if (shelf := SHELF.get()) is None:
+        return _opened_or_why_not(name)
+    return shelf.opened.get(name) or shelf.opened.setdefault(name, _try_opening(name))
 
 
 def first_that_works(
@@ -53,7 +69,7 @@ def first_that_works(
     failures: dict[str, Error] = {}
     for name in dict.fromkeys(names):
         try:
-            if isinstance(device := _opened_or_why_not(name), Error):
+            if isinstance(device := _opened(name), Error):
                 raise copy.copy(device)
             outcome = attempt(device)
         except REASONS_TO_MOVE_ON as error:

@@ -3,18 +3,18 @@ The probe: known answers that a device must give on every opening.
 
 The built programs and the interpreter's answers are kept in the cache, so a warm opening runs no
 pass. The verdict never is: a driver, a card or a floating-point mode can change between openings.
+A pack brings the programs and the answers with it, so that the probe needs no compiler.
 """
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import xdsl
 from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen import encoding
-from samebits.codegen.program import Launch, Target
+from samebits.codegen.program import Target
 from samebits.ir.dialects.array import MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import DefinedOp
@@ -26,9 +26,10 @@ from samebits.passes.pipeline import Pipeline
 from samebits.runtime import cache
 from samebits.runtime.device import Device
 from samebits.runtime.fingerprint import fingerprint
+from samebits.runtime.packs.active import SHELF
 from samebits.runtime.plugins import blaming
 from samebits.runtime.targets import able_devices, backend_for, plugin_for
-from samebits.runtime.trials import Case, Trial, build_trial, difference, lower_cases, run_trial
+from samebits.runtime.trials import Case, Trial, build_trial, first_wrong, lower_cases
 
 
 class ProbeError(MismatchError, DeviceError):
@@ -47,25 +48,15 @@ def _key(target: Target, *details: str) -> str | None:
     return cache.key_of("probe", code, libraries, toolchain, *details)
 
 
-def _on_workers(trial: Trial) -> Trial:
-    """The same work in two groups. IREE's worker threads have floating-point modes of their own."""
-    schedule = trial.program.schedule
-    steps = [replace(s, groups=2) if isinstance(s, Launch) else s for s in schedule.steps]
-    schedule = replace(schedule, steps=tuple(steps))
-    return trial._replace(program=replace(trial.program, schedule=schedule))
-
-
 def _check(trials: Sequence[Trial], device: Device) -> None:
-    for trial in (*trials, *(map(_on_workers, trials) if device.name == "cpu" else ())):
-        for number, result in enumerate(run_trial(trial, device)):
-            if wrong := difference(trial, number, result):
-                raise ProbeError(
-                    f"{device.name} failed its probe: {wrong}",
-                    hint="choose another device; `samebits devices` lists them",
-                )
+    if wrong := first_wrong(trials, device):
+        raise ProbeError(
+            f"{device.name} failed its probe: {wrong}",
+            hint="choose another device; `samebits devices` lists them",
+        )
 
 
-def _cases(part: str | None, optional: Sequence[str]) -> Iterator[Case]:
+def cases_of(part: str | None, optional: Sequence[str]) -> Iterator[Case]:
     """Those of one optional type, or with None all the others."""
     from samebits.runtime.probe_cases import cases
 
@@ -76,11 +67,20 @@ def _cases(part: str | None, optional: Sequence[str]) -> Iterator[Case]:
 
 def _passed(device: Device, target: Target, part: str | None) -> list[Trial]:
     """Runs one part of the probe, and gives what the backend supports of it."""
+    if (shelf := SHELF.get()) is None:
+        return _passed_as_built(device, target, part)
+    if (packed := shelf.probe(device, part)) is not None:
+        return packed
+    with shelf.rebuilding(device):
+        return _passed_as_built(device, target, part)
+
+
+def _passed_as_built(device: Device, target: Target, part: str | None) -> list[Trial]:
     optional = device.may_withhold
     fresh: list[list[Trial]] = []
 
     def build() -> bytes:
-        lowered, _ = lower_cases([*_cases(part, optional)], target, Pipeline())
+        lowered, _ = lower_cases([*cases_of(part, optional)], target, Pipeline())
         trials = [build_trial(*group) for group in lowered]
         # Only what has passed is kept, lest code that was patched in memory spoil later openings.
         _check(trials, device)

@@ -12,6 +12,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -30,11 +31,15 @@ from samebits.runtime.devices import AUTO, open_device
 from samebits.runtime.evidence import LEVEL, Evidence
 from samebits.runtime.interpreted import Interpreted
 from samebits.runtime.locks import Lock
+from samebits.runtime.packs.active import SHELF
 from samebits.runtime.placement import INTERPRETER, REASONS_TO_MOVE_ON
 from samebits.runtime.probe import refuse_withheld
 from samebits.runtime.progress import WATCHER
 from samebits.runtime.tuning.choices import build_tuned, tuned_target
 from samebits.runtime.tuning.jobs import RECORDING, Job
+
+if TYPE_CHECKING:
+    from samebits.runtime.packs.shelf import Shelf
 
 Executable = Checked | Interpreted
 Outcome = tuple[list[Buffer], Evidence]
@@ -57,7 +62,11 @@ def retune() -> None:
 
 
 class Runner:
-    """`module` becomes the runner's own. It may overwrite the `donated` arguments."""
+    """
+    `module` becomes the runner's own. It may overwrite the `donated` arguments.
+
+    With a `shelf`, or while one is active, it compiles only what that pack has no binaries for.
+    """
 
     def __init__(
         self,
@@ -66,6 +75,7 @@ class Runner:
         pipeline: Pipeline | None = None,
         donated: tuple[int, ...] = (),
         check: str | None = None,
+        shelf: "Shelf | None" = None,
     ):
         self._pipeline = pipeline or Pipeline()
         self._name = device
@@ -84,6 +94,13 @@ class Runner:
             self._patience = costs.compile_seconds(program)
             if costs.block_seconds(block) >= self._patience:
                 self._patience = 0.0
+        self._start(shelf)
+
+    def _start(self, shelf: "Shelf | None") -> None:
+        """Begins with no code."""
+        self._shelf = shelf
+        if shelf and shelf.serves("cpu"):
+            self._patience = 0.0
         self._executables: dict[str, Executable] = {}
         self._targets: dict[Device, Target] = {}
         self._unable: dict[str, Error] = {}
@@ -92,9 +109,22 @@ class Runner:
         self._is_compiling = False
         self._lock = Lock()
 
+    def _twin(self, shelf: "Shelf") -> "Runner":
+        twin = copy.copy(self)
+        twin._start(shelf)
+        return twin
+
     def _compile(self, device: Device) -> Checked:
-        started = time.perf_counter()
         refuse_withheld(device, self._module)
+        if (shelf := self._shelf) is None:
+            return self._build(device)
+        if packed := shelf.executable(self._module, device, self._donated):
+            return packed
+        with shelf.rebuilding(device):
+            return self._build(device)
+
+    def _build(self, device: Device) -> Checked:
+        started = time.perf_counter()
         target = tuned_target(device, self._module)
         program = build_tuned(self._module, target, self._pipeline, self._donated)
         seconds = time.perf_counter() - started
@@ -131,6 +161,14 @@ class Runner:
                     raise
             return self._executables[name]
 
+    def prepare(self) -> None:
+        """Chooses the device and gets the code for it, so that a failure comes before any call."""
+        with self._shelf.active() if self._shelf else contextlib.nullcontext():
+            if self._name != AUTO:
+                self._executable(open_device(self._name))
+            elif not self._patience:
+                placement.first_that_works(self._candidates(), self._executable)
+
     def _candidates(self) -> list[str]:
         names = placement.candidates(max(self._largest, self._result_bytes))
         return names if self._may_interpret else names[:-1]
@@ -165,6 +203,9 @@ class Runner:
 
         The donated arguments are intact until `overwriting` is called.
         """
+        # A user's passes must run, and a pack's binaries were built without them.
+        if (shelf := SHELF.get()) and not self._shelf and self._may_interpret:
+            return shelf.twin(self, self._twin).run(arguments, overwriting)
         level = self._check or LEVEL.get()
         if (usual := self._usual.get(level)) and WATCHER.get() is None:
             executable, evidence = usual
@@ -179,6 +220,9 @@ class Runner:
                     if self._name != AUTO:
                         raise
                     self._usual = {}
+        if self._shelf and shelf is not self._shelf:
+            with self._shelf.active():
+                return self.run(arguments, overwriting)
         if self._name == AUTO:
             return self._place(level, arguments, overwriting)
         outcome = self._run_on(device := open_device(self._name), level, arguments, overwriting)

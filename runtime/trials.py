@@ -1,12 +1,13 @@
 """Builds cases with known answers into as few programs as a backend allows, and runs those."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from samebits.codegen.program import Program, Source, Target
+from samebits.codegen.program import Launch, Program, Source, Target
 from samebits.ir.builder import IRBuilder, module_of, new_block
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.types import BOOL, COMPLEX, U8, ArrayType, Data, canonical, part_of
@@ -93,10 +94,15 @@ def lower_cases(
     return lowered, refused
 
 
-def build_trial(cases: Sequence[Case], source: Source) -> Trial:
+def known_data(cases: Sequence[Case]) -> tuple[Any, ...]:
+    """The fields of a trial after its program, which are the same for every target."""
     inputs, reads = _inputs(cases)
     names, answers = tuple(case.name for case in cases), tuple(case.answer() for case in cases)
-    return Trial(lowering.build(source), inputs, names, reads, answers)
+    return inputs, names, reads, answers
+
+
+def build_trial(cases: Sequence[Case], source: Source) -> Trial:
+    return Trial(lowering.build(source), *known_data(cases))
 
 
 def _lent(data: Data) -> Buffer:
@@ -142,3 +148,20 @@ def difference(trial: Trial, number: int, result: Data) -> str | None:
     elements = [item for data in operands for item in data.reshape(answer.size, -1, 1)[index]]
     shown = ", ".join(map(_hex, elements[:4])) + ", ..." * (len(elements) > 4)
     return f"{text}, for the operands {shown} at index {index}"
+
+
+def _on_workers(trial: Trial) -> Trial:
+    """The same work in two groups. IREE's worker threads have floating-point modes of their own."""
+    schedule = trial.program.schedule
+    steps = [replace(s, groups=2) if isinstance(s, Launch) else s for s in schedule.steps]
+    schedule = replace(schedule, steps=tuple(steps))
+    return trial._replace(program=replace(trial.program, schedule=schedule))
+
+
+def first_wrong(trials: Sequence[Trial], device: Device) -> str | None:
+    """Runs the trials, and describes the first wrong element."""
+    for trial in (*trials, *(map(_on_workers, trials) if device.name == "cpu" else ())):
+        for number, result in enumerate(run_trial(trial, device)):
+            if wrong := difference(trial, number, result):
+                return wrong
+    return None

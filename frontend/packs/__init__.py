@@ -1,0 +1,1 @@
+"""Packs of functions and circuits: their IR, and the programs that each one needs."""

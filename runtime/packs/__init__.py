@@ -1,0 +1,1 @@
+"""Packs: their file, their binaries, and the test that those must pass on a device."""
