@@ -25,7 +25,7 @@ from samebits.frontend.graph import caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, OutOfRangeError, UnsupportedError
 from samebits.ir.float_mode import default_float_mode
 from samebits.ir.table import MAX_QUBITS
-from samebits.ir.types import I64, U8, Data
+from samebits.ir.types import U8, Data
 from samebits.runtime.devices import device_name
 from samebits.runtime.evidence import checking
 from samebits.runtime.placement import fastest
@@ -171,14 +171,17 @@ def count_outcomes(circuit: Circuit, state: State, shots: int, seed: int) -> dic
         found, counts = np.unique(indices & mask, return_counts=True)
         outcomes.update(dict(zip(found.tolist(), counts.tolist())))
 
-    found = np.array(list(outcomes), I64)
-    columns = np.full((len(found), sum(widths) + len(widths) - 1), ord("0"), np.uint8)
-    ends = np.cumsum(widths)
-    columns[:, ends[:-1] + np.arange(len(widths) - 1)] = ord(" ")
-    for bit, qubit in sources.items():
-        assert bit is not None
-        columns[:, bit + np.searchsorted(ends, bit, side="right")] = ord("0") + (found >> qubit & 1)
-    keys = (row.tobytes().decode() for row in columns[:, ::-1])
+    found = np.array(list(outcomes), "<i8").view(U8).reshape(-1, 8)
+    # Each character of a key is a column here: a qubit's digit, a zero, or a space.
+    digits = np.unpackbits(found, axis=1, count=circuit.num_qubits + 2, bitorder="little")
+    digits += np.uint8(ord("0"))
+    digits[:, -2:] = ord("0"), ord(" ")
+    columns: list[int] = []
+    for number, width in enumerate(widths):
+        first = len(columns) - number
+        columns += [*(sources.get(bit, -2) for bit in range(first, first + width)), -1]
+    text, length = digits.take(columns[-2::-1], axis=1).tobytes().decode(), len(columns) - 1
+    keys = [text[start : start + length] for start in range(0, len(text), length)]
     return dict(sorted(zip(keys, outcomes.values())))
 
 
