@@ -21,6 +21,7 @@ from samebits.runtime.locks import Lock
 from samebits.runtime.machine import describe_bytes
 from samebits.runtime.plugins import EMULATED
 from samebits.runtime.pool import Pool, capacity_for
+from samebits.runtime.ranks.launcher import launcher_hidden
 
 # Copying this many bytes takes about as long as asking for one more copy.
 _WORTH_SKIPPING = 16 << 10
@@ -66,7 +67,8 @@ def _open(api: Any, driver_name: str, adapter: Adapter) -> tuple[Any, str]:
             found = [info for info in found if info["name"].startswith(adapter.name)]
         if len(found) <= adapter.twins:
             raise UnavailableError(f"IREE does not list {adapter.name}")
-        return driver.create_device(found[adapter.twins]), found[adapter.twins]["name"]
+        with launcher_hidden():
+            return driver.create_device(found[adapter.twins]), found[adapter.twins]["name"]
     except (RuntimeError, ValueError, IndexError) as error:
         raise UnavailableError(f"IREE cannot open {adapter.name}: {error}") from None
 
