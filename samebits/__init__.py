@@ -36,6 +36,7 @@ from samebits.frontend.numpy.reductions import *
 from samebits.frontend.numpy.sets import *
 from samebits.frontend.numpy.sorting import *
 from samebits.frontend.numpy.transcendental import *
+from samebits.frontend.packs.api import load, pack
 from samebits.frontend.receipts import Receipt, with_receipt
 from samebits.frontend.transforms.api import *
 from samebits.frontend.tune import tune
