@@ -100,6 +100,7 @@ class ShardedState(State):
             return self._as_array(readout.expectations(self.shares, self.words, masks))
 
 
+@survey.register
 def _survey(state: ShardedState, most: int) -> Survey:
     group = state.shares.group
     with state._calling("survey", peaks=most):
