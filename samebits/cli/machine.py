@@ -9,6 +9,7 @@ import typer
 from samebits.cli import files
 from samebits.ir.errors import TraceError
 from samebits.runtime import cache as binaries
+from samebits.runtime import settings
 from samebits.runtime.devices import devices as list_devices
 from samebits.runtime.machine import describe_bytes
 
@@ -37,7 +38,9 @@ def cache(
     if action:
         binaries.clear()
     entries, nbytes = binaries.usage()
+    folder, limit = str(binaries.folder()), settings.cache_limit()
     if as_json:
-        print(json.dumps({"folder": str(binaries.folder()), "entries": entries, "bytes": nbytes}))
+        print(json.dumps({"folder": folder, "entries": entries, "bytes": nbytes, "limit": limit}))
     else:
-        print(f"{binaries.folder()}: {entries} entries, {describe_bytes(nbytes)}")
+        print(f"{folder}: {entries} entries, {describe_bytes(nbytes)}")
+        print(f"its limit is {describe_bytes(limit)}, which SAMEBITS_CACHE_LIMIT sets")
