@@ -9,14 +9,14 @@ import numpy as np
 from samebits.ir.errors import TooLargeError
 from samebits.ir.types import U8, Data
 from samebits.runtime import machine
-from samebits.runtime.device import Buffer, Device
+from samebits.runtime.device import ALWAYS_FITS, Buffer, Device
 from samebits.runtime.pool import Pool, capacity_for
 
 SPACE = "host"
 _CACHE_LINE = 64
 _MAPPED_FROM = 1 << 20
 # For buffers up to this size the pool's accounting would be most of the cost, and so would
-# borrowing. Their blocks wait on a shelf for each capacity.
+# borrowing. Their blocks go straight to and from its shelves.
 _SMALL = 4096
 _SHELF_LENGTH = 256
 
@@ -39,27 +39,37 @@ class Block:
         return self._address
 
 
-def _new_shelves() -> list[list[Block]]:
-    """The shelf for each number of bytes."""
-    by_capacity: dict[int, list[Block]] = {}
-    return [by_capacity.setdefault(capacity_for(nbytes), []) for nbytes in range(_SMALL + 1)]
+_pool: Pool[Block] = Pool(256 << 20)
+_shelves = [_pool.shelf(capacity_for(nbytes)) for nbytes in range(_SMALL + 1)]
 
 
-_shelves = _new_shelves()
+def _too_large(nbytes: int) -> TooLargeError:
+    needed, free = map(machine.describe_bytes, (nbytes, machine.free_memory()))
+    return TooLargeError(f"cannot allocate {needed} on the host, which has {free} free")
 
 
-def _new_block(capacity: int) -> Block:
-    """Zeros. Large blocks are mapped, so pages that nothing touches cost nothing."""
+def _zeros(capacity: int) -> Data:
+    """Large blocks are mapped, so pages that nothing touches cost nothing."""
     if capacity < _MAPPED_FROM:
         padded = np.zeros(capacity + _CACHE_LINE, U8)
-        return Block(padded[-padded.ctypes.data % _CACHE_LINE :][:capacity])
-    try:
-        pages = mmap.mmap(-1, capacity, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    except (OSError, OverflowError):
-        raise TooLargeError(f"cannot allocate {machine.describe_bytes(capacity)}") from None
+        return padded[-padded.ctypes.data % _CACHE_LINE :][:capacity]
+    # Linux grants more than it has, and kills the process once that is touched.
+    if capacity > ALWAYS_FITS and capacity > machine.free_memory():
+        raise MemoryError
+    pages = mmap.mmap(-1, capacity, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     with contextlib.suppress(AttributeError, OSError):
         pages.madvise(mmap.MADV_HUGEPAGE)
-    return Block(np.frombuffer(pages, U8))
+    return np.frombuffer(pages, U8)
+
+
+def _new_block(nbytes: int) -> Block:
+    for _ in range(2):
+        with contextlib.suppress(MemoryError, OSError, OverflowError):
+            block = Block(_zeros(capacity_for(nbytes)))
+            block.shelf = _shelves[nbytes] if nbytes <= _SMALL else None
+            return block
+        _pool.shrink(0)
+    raise _too_large(nbytes)
 
 
 class HostBuffer(Buffer):
@@ -67,7 +77,8 @@ class HostBuffer(Buffer):
 
     __slots__ = ("block", "pooled")
     space = SPACE
-    pool: Pool[Block] = Pool(256 << 20)
+    # Python clears the module's own names as it exits, before the last finalizers.
+    pool = _pool
 
     def __init__(self, block: Block, nbytes: int, pooled: bool):
         self.block = block
@@ -100,24 +111,19 @@ class HostBuffer(Buffer):
         return np.asarray(self)[start:stop]
 
 
-def _small_block(nbytes: int) -> Block:
-    block = _new_block(capacity_for(nbytes))
-    block.shelf = _shelves[nbytes]
-    return block
-
-
 def allocate(nbytes: int, zeroed: bool = False) -> HostBuffer:
-    if nbytes <= _SMALL and not zeroed:
+    block: Block | None
+    if nbytes <= _SMALL:
         try:
-            return HostBuffer(_shelves[nbytes].pop(), nbytes, True)
+            block = _shelves[nbytes].pop()
         except IndexError:
-            return HostBuffer(_small_block(nbytes), nbytes, True)
-    capacity = capacity_for(nbytes)
-    block = HostBuffer.pool.take(capacity)
+            block = None
+    else:
+        block = _pool.take(capacity_for(nbytes))
     if block is None:
-        if capacity > HostBuffer.pool.limit:
-            HostBuffer.pool.shrink(0)
-        block = _new_block(capacity)
+        if nbytes > _pool.limit:
+            _pool.shrink(0)
+        block = _new_block(nbytes)
     elif zeroed:
         block.memory[:nbytes] = 0
     return HostBuffer(block, nbytes, True)
@@ -150,7 +156,7 @@ def borrow(data: Data) -> HostBuffer:
         try:
             block = _shelves[nbytes].pop()
         except IndexError:
-            block = _small_block(nbytes)
+            block = _new_block(nbytes)
         block.bytes[:nbytes] = data.tobytes()
         return HostBuffer(block, nbytes, True)
     flags = data.flags
@@ -171,4 +177,4 @@ class HostDevice(Device):
         return copy_of(data)
 
     def free_bytes(self) -> int:
-        return machine.free_memory() + HostBuffer.pool.held
+        return machine.free_memory() + _pool.held

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.attributes import array_type
+from samebits.ir.errors import Error, TooLargeError
 from samebits.ir.reference.interpreter import Interpreter
 from samebits.runtime import costs, host
 from samebits.runtime.device import Buffer, Device
@@ -36,7 +37,13 @@ class Interpreted:
             buffer.read().view(array.dtype).reshape(array.shape)
             for buffer, array in zip(arguments, self._types)
         ]
-        results: list[Buffer] = [host.copy_of(result) for result in self._interpreter(data)]
+        try:
+            values = self._interpreter(data)
+        except MemoryError as error:
+            if isinstance(error, Error):
+                raise
+            raise TooLargeError(f"the interpreter ran out of memory: {error}") from None
+        results: list[Buffer] = [host.copy_of(value) for value in values]
         self.seconds += time.perf_counter() - started
         return results
 

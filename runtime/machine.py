@@ -48,8 +48,10 @@ def _memory_left(is_shared: bool) -> Iterator[int]:
                 reclaimable = _number(group / "memory.stat", cache_key) or 0
                 yield limit - (_number(group / usage_file) or 0) + reclaimable
     limits = [] if is_shared else _words(ROOT / "proc/self/limits")
-    if "space" in limits and (soft := limits[limits.index("space") + 1]).isdecimal():
-        yield int(soft) - 1024 * (_number(ROOT / "proc/self/status", "VmSize:") or 0)
+    # The rows "Max address space" and "Max data size".
+    for row, usage_key in (("address", "VmSize:"), ("data", "VmData:")):
+        if row in limits and (soft := limits[limits.index(row) + 2]).isdecimal():
+            yield int(soft) - 1024 * (_number(ROOT / "proc/self/status", usage_key) or 0)
 
 
 def free_memory(is_shared: bool = False) -> int:

@@ -36,6 +36,10 @@ class Pool(Generic[Block]):
         self._clock = count()
         self._last_given: dict[int, int] = {}
 
+    def shelf(self, capacity: int) -> list[Block]:
+        """The idle blocks of a size, for a caller that bounds them itself, to save time."""
+        return self._idle[capacity]
+
     def take(self, capacity: int) -> Block | None:
         try:
             block = self._idle[capacity].pop()
