@@ -15,9 +15,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from samebits.ir.errors import TraceError
 from samebits.ir.text import to_text
 from samebits.runtime import settings
+from samebits.runtime.outputs import drafting
 
 _ATTRIBUTE = "samebits.dump"
 _NUMBERED = re.compile(r"([0-9]+)-[0-9]+-")
+_LONGEST_NAME = 100
 # By the path of a program's files, up to its number.
 _stages: dict[str, Iterator[int]] = {}
 
@@ -69,10 +71,11 @@ def text_of(module: ModuleOp) -> str:
 def write(name: str, text: str, module: ModuleOp) -> None:
     mark = module.attributes.get(_ATTRIBUTE)
     if isinstance(mark, StringAttr) and mark.data in _stages:
-        name = re.sub(r"[^\w.+-]", "_", name)
+        name = re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[-_LONGEST_NAME:]
         path = Path(f"{mark.data}-{next(_stages[mark.data]):02}-{name}")
         try:
-            path.write_text(text, encoding="utf-8")
+            with drafting(path, durable=False) as file:
+                file.write(text.encode(errors="backslashreplace"))
         except OSError as error:
             raise _cannot_write(path.parent, error) from None
 

@@ -1,7 +1,9 @@
 """`samebits emit` and `samebits opt`."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -9,6 +11,35 @@ import typer
 from samebits.cli import files, plugins
 from samebits.frontend.circuit.simulate import lower
 from samebits.ir.errors import BuildError, TraceError
+from samebits.runtime.outputs import write_whole
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TraceError(f"cannot make the folder {str(path.parent)!r}: {error.strerror}") from None
+    write_whole(path, data)
+
+
+def _save(sources: Mapping[str, str], target: str, output: Path) -> None:
+    """A plug-in's tools work in another folder, as they might leave a file half written."""
+    from samebits.runtime.plugins import blaming
+    from samebits.runtime.targets import plugin_for, target_named
+
+    owner = plugin_for(target_named(target))
+    with TemporaryDirectory() as folder:
+        for name, text in sources.items():
+            for place in (output, Path(folder)):
+                _write(place / name, text.encode())
+            print(output / name)
+        with blaming(owner.name, BuildError):
+            built = [path.relative_to(folder) for path in owner.save_built(sources, Path(folder))]
+        for path in Path(folder).rglob("*"):
+            if path.is_file() and (name := str(path.relative_to(folder))) not in sources:
+                _write(output / name, path.read_bytes())
+    for path in built:
+        print(output / path)
 
 
 def emit(
@@ -36,17 +67,7 @@ def emit(
     if output is None:
         sys.stdout.write(lowered.source if stage is None else lowered.stages[stage])
         return
-    for name, text in lowered.files.items():
-        (output / name).parent.mkdir(parents=True, exist_ok=True)
-        (output / name).write_text(text)
-        print(output / name)
-    from samebits.runtime.plugins import blaming
-    from samebits.runtime.targets import plugin_for, target_named
-
-    owner = plugin_for(target_named(target))
-    with blaming(owner.name, BuildError):
-        for path in owner.save_built(lowered.files, output):
-            print(path)
+    _save(lowered.files, target, output)
 
 
 def opt(
