@@ -22,10 +22,6 @@ _IS_UNWANTED: ContextVar[Callable[[], bool] | None] = ContextVar("unwanted", def
 _ending = threading.Event()
 
 
-class Abandoned(SystemExit):
-    """Nobody waits for this thread's work any more. As a SystemExit, it ends the thread quietly."""
-
-
 def abandon_all() -> None:
     """For a process that is about to exit."""
     _ending.set()
@@ -36,13 +32,14 @@ def _has_main_ended() -> bool:
 
 
 def check() -> None:
+    """Ends this thread quietly, by SystemExit, if nobody waits for its work any more."""
     if (is_unwanted := _IS_UNWANTED.get()) and is_unwanted():
-        raise Abandoned
+        raise SystemExit
     # Python keeps the exception that ended the script there.
     was_interrupted = type(sys.__dict__.get("last_value")) is KeyboardInterrupt
     if _ending.is_set() or (was_interrupted and _has_main_ended()):
         if threading.current_thread() is not threading.main_thread():
-            raise Abandoned
+            raise SystemExit
 
 
 def dispensable(work: Callable[Arguments, None]) -> Callable[Arguments, None]:

@@ -1,10 +1,14 @@
 """Compiles CUDA C++ with NVRTC, which needs neither a toolkit nor a GPU."""
 
+import ctypes
 import re
+import threading
+from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any
 
 from samebits.codegen.tools import build_error
+from samebits.ir import interrupts
 from samebits.ir.errors import BuildError, UnavailableError, UnsupportedError
 from samebits.ir.extras import install_hint
 
@@ -58,7 +62,7 @@ def limit_registers(text: str, threads: int, registers: int) -> str:
     return re.sub(r"__launch_bounds__\(.*?\)", f"__launch_bounds__({threads}, {blocks})", text)
 
 
-def compile_source(text: str, arch: str) -> bytes:
+def _compile(text: str, arch: str, cancelled: ctypes.Array[ctypes.c_char]) -> bytes:
     (program,) = _call("nvrtcCreateProgram", text.encode(), b"samebits.cu", 0, [], [])
 
     def fetch(what: str) -> bytes:
@@ -67,9 +71,37 @@ def compile_source(text: str, arch: str) -> bytes:
         return bytes(buffer)
 
     try:
+        # NVRTC asks a C function whether to stop. This one reads our digit, and needs no GIL.
+        asking = ctypes.cast(ctypes.CDLL(None).atoi, ctypes.c_void_p).value
+        _call("nvrtcSetFlowCallback", program, asking, ctypes.addressof(cancelled))
         options = [option.encode() for option in (f"--gpu-architecture={arch}", *OPTIONS)]
-        if int(_library().nvrtcCompileProgram(program, len(options), options)[0]):
-            raise build_error("NVRTC", fetch("ProgramLog").decode(errors="replace").rstrip("\0"))
+        (status,) = _library().nvrtcCompileProgram(program, len(options), options)
+        if int(status):
+            log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
+            raise build_error("NVRTC", log or status.name)
         return fetch("CUBIN" if arch.startswith("sm_") else "PTX")
     finally:
         _call("nvrtcDestroyProgram", program)
+
+
+def compile_source(text: str, arch: str) -> bytes:
+    """Another thread compiles, so that this one can be interrupted."""
+    cancelled, done = ctypes.create_string_buffer(b"0"), Future[bytes]()
+
+    def work() -> None:
+        try:
+            done.set_result(_compile(text, arch, cancelled))
+        except BaseException as error:
+            done.set_exception(error)
+
+    try:
+        try:
+            threading.Thread(target=work, daemon=False).start()
+        except RuntimeError:
+            # No thread can start while Python is exiting.
+            work()
+        while not wait([done], interrupts.PATIENCE).done:
+            interrupts.check()
+        return done.result()
+    finally:
+        cancelled.value = b"1"

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from samebits.codegen.iree import portions
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.kernels import NAME
 from samebits.ir.types import BOOL, FLOATS, DType, signed_like, unsigned_like, width
@@ -64,6 +65,8 @@ class Dispatch:
     workgroups: Sequence[str] = ("stream.return %count, %one, %one : index, index, index",)
     opening: Sequence[str] = ()
     ample = 1 << 56
+    # Whether the last argument is a portion, which the kernel gets too, or only a number of groups.
+    has_portions = False
 
     def __init__(self, buffers: int, scalars: int):
         self.buffers = buffers
@@ -138,13 +141,6 @@ class Dispatch:
     def group_id(self) -> str:
         return self.hoisted("stream.dispatch.workgroup.id[0] : index")
 
-    def share(self, items: Index) -> tuple[str, str]:
-        """This workgroup's range of the items. The driver chooses how many groups there are."""
-        count = self.hoisted("stream.dispatch.workgroup.count[0] : index")
-        bounds = (self.group_id(), self.arith("addi", self.group_id(), 1))
-        first, last = (self.arith("divui", self.arith("muli", k, items), count) for k in bounds)
-        return first, last
-
     def memory(self, buffer: int, dtype: DType) -> "Memory":
         """A binding as an array. Its length is never read, so it is given as one that is ample."""
         memref = f"memref<?x{type_name(dtype)}>"
@@ -190,23 +186,32 @@ class Dispatch:
         """The executable, and a function that dispatches it in place on the caller's buffers."""
         buffers, scalars = range(self.buffers), [f"%s{k}" for k in range(len(self.scalars))]
         scalar_args = [f"{scalar}: i64" for scalar in scalars]
+        counting, passed = ["%count = arith.index_cast %groups : i64 to index"], scalars
+        if self.has_portions:
+            passed = [*scalars, "%groups"]
+            counting = [
+                f"%mask = arith.constant {(1 << portions.GROUP_BITS) - 1} : i64",
+                "%masked = arith.andi %groups, %mask : i64",
+                "%count = arith.index_cast %masked : i64 to index",
+            ]
         bindings = [f"%b{k}: !stream.binding" for k in buffers]
         prologue = [f"{name} = {text}" for text, name in self._prologue.items()]
         body = [*self.opening, *prologue, *self._lines, "return"]
         tensors = [f"tensor<?xi8>{{%n{k}}}" for k in buffers]
         outputs = sorted(written)
         call = [
-            "%count = arith.index_cast %groups : i64 to index",
+            *counting,
             *(f"%n{k} = hal.buffer.length<%b{k} : !hal.buffer> : index" for k in buffers),
             *(f"%t{k} = hal.tensor.import %b{k} : !hal.buffer -> {tensors[k]}" for k in buffers),
             f"{', '.join(f'%r{k}' for k in outputs)} = flow.dispatch @{NAME}_code::@{NAME}[%count]"
-            f"({', '.join([*(f'%t{k}' for k in buffers), *scalars])})"
-            f" : ({', '.join([*tensors, *('i64' for _ in scalars)])})"
+            f"({', '.join([*(f'%t{k}' for k in buffers), *passed])})"
+            f" : ({', '.join([*tensors, *('i64' for _ in passed)])})"
             f" -> ({', '.join(f'%t{k}{{%n{k}}}' for k in outputs)})",
             *(f"%e{k} = hal.tensor.export %r{k} : {tensors[k]} -> !hal.buffer" for k in outputs),
             *(f"util.optimization_barrier %e{k} : !hal.buffer" for k in outputs),
             "util.return",
         ]
+        own = [*bindings, *(f"{scalar}: i64" for scalar in passed)]
         arguments = [*(f"%b{k}: !hal.buffer" for k in buffers), *scalar_args, "%groups: i64"]
         return "\n".join(
             [
@@ -217,7 +222,7 @@ class Dispatch:
                 *("    " + line for line in self.workgroups),
                 "  }",
                 "  builtin.module {",
-                f"    func.func @{NAME}({', '.join(bindings + scalar_args)})"
+                f"    func.func @{NAME}({', '.join(own)})"
                 f" attributes {{translation_info = {self.translation}}} {{",
                 *("      " + line for line in body),
                 "    }\n  }\n}",
@@ -231,10 +236,30 @@ class Dispatch:
 class Writer(Dispatch):
     """A dispatch for a CPU."""
 
+    has_portions = True
+
     def __init__(self, processor: Processor, buffers: int, scalars: int):
         super().__init__(buffers, scalars)
         self.processor = processor
         self.opening = reset_float_mode(processor).splitlines()
+
+    def share(self, items: Index) -> tuple[str, str]:
+        """This workgroup's range of the items. The driver chooses the portion and the groups."""
+        portion = self.hoisted("arith.index_cast %groups : i64 to index")
+        before = self.arith("shrui", portion, portions.BEFORE)
+        before = self.arith("andi", before, 2 * portions.WHOLE - 1)
+        until = self.arith("subi", portions.WHOLE, self.arith("shrui", portion, portions.AFTER))
+        start, stop = (
+            self.arith("shrui", self.arith("muli", position, items), portions.POSITION_BITS)
+            for position in (before, until)
+        )
+        length = self.arith("subi", stop, start)
+        count = self.hoisted("stream.dispatch.workgroup.count[0] : index")
+        first, last = (
+            self.arith("addi", start, self.arith("divui", self.arith("muli", k, length), count))
+            for k in (self.group_id(), self.arith("addi", self.group_id(), 1))
+        )
+        return first, last
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 import os
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
+from samebits.codegen.iree.portions import portion
 from samebits.codegen.iree.processors import host_processors
 from samebits.codegen.program import Launch, Target
-from samebits.ir.errors import DeviceError, UnavailableError
+from samebits.ir import interrupts
+from samebits.ir.errors import DeviceError, Error, TooLargeError, UnavailableError
 from samebits.ir.extras import install_hint
 from samebits.runtime import host, machine, settings
 from samebits.runtime.device import Kernel
@@ -21,6 +24,19 @@ _GROUPS_PER_THREAD = 4
 _MOST_THREADS = 64
 _REMEMBERED_LISTS = 64
 _LARGEST_REMEMBERED = 1 << 20
+_REMEMBERED_LENGTHS = 4096
+# Ctrl-C waits for the portion that is running. Later ones may be slower, so they grow by steps.
+_SECONDS_A_PORTION = 0.3
+_GROWTH = 4
+# What IREE's bindings turn a failed status into.
+FAILURES = (RuntimeError, ValueError, IndexError)
+
+
+def failure(what: str, error: Exception) -> Error:
+    if isinstance(error, Error):
+        return error
+    kind = TooLargeError if "RESOURCE_EXHAUSTED" in str(error) else DeviceError
+    return kind(f"{what}: {error}")
 
 
 class Runtime:
@@ -36,9 +52,12 @@ class Runtime:
         api._binding.disable_leak_checker()
         self.threads = min(settings.threads() or machine.processors(), _MOST_THREADS)
         api.flags.parse_flags(f"--task_topology_group_count={self.threads}")
-        self.instance = api.VmInstance()
-        self.inline = api.get_device("local-sync")
-        self.threaded = api.get_device("local-task") if self.threads > 1 else None
+        try:
+            self.instance = api.VmInstance()
+            self.inline = api.get_device("local-sync")
+            self.threaded = api.get_device("local-task") if self.threads > 1 else None
+        except FAILURES as error:
+            raise failure(f"IREE cannot start with {self.threads} threads", error) from None
         self._memory_type = int(api.MemoryType.DEVICE_LOCAL | api.MemoryType.HOST_VISIBLE)
         self._usage = int(api.BufferUsage.DEFAULT | api.BufferUsage.MAPPING)
         self.lock = threading.Lock()
@@ -49,7 +68,7 @@ class Runtime:
         self.threads, self.lock = 1, threading.Lock()
 
     def handle(self, block: host.Block) -> Any:
-        """The import does not keep the memory alive, so the block holds both."""
+        """Only this Python object keeps the memory alive: a list of arguments does not."""
         allocator = self.inline.allocator
         block.handle = allocator.import_host_allocation(
             block.memory, self._memory_type, self._usage
@@ -75,6 +94,8 @@ class _Module:
         self.no_results = runtime.api.VmVariantList(0)
         # Repeated calls get the same blocks again, and packing takes half as long as a call.
         self.packed: dict[tuple[Any, ...], Any] = {}
+        # For each launch with many groups, how many of them make a portion.
+        self.lengths: dict[tuple[Any, ...], int] = {}
 
     def _pack(self, launch: Launch, handles: Sequence[Any], groups: int) -> Any:
         arguments = self.runtime.api.VmVariantList(len(handles) + len(launch.scalars) + 1)
@@ -84,33 +105,61 @@ class _Module:
             arguments.push_int(scalar)
         return arguments
 
-    def run(self, function: Any, launch: Launch, buffers: Sequence[Any]) -> None:
-        runtime, groups, handles = self.runtime, launch.groups, []
-        if groups > 1:
-            groups = min(groups, runtime.threads * _GROUPS_PER_THREAD if runtime.threads > 1 else 1)
-        for number in launch.buffers:
-            block = buffers[number].block
-            handles.append(block.handle or runtime.handle(block))
-        if launch.scratch:
-            scratch = host.allocate(launch.scratch * groups)
-            handles.append(scratch.block.handle or runtime.handle(scratch.block))
-        key = (launch.scalars, groups, *handles)
-        if (arguments := self.packed.get(key)) is None:
-            if len(self.packed) >= _REMEMBERED_LISTS:
-                self.packed.clear()
-            arguments = self._pack(launch, handles, groups)
-            # A handle keeps its memory, so a list would hold large buffers after their last use.
-            if all(buffers[number].nbytes <= _LARGEST_REMEMBERED for number in launch.buffers):
-                self.packed[key] = arguments
+    def _invoke(self, function: Any, arguments: Any, groups: int) -> None:
+        runtime = self.runtime
         # A context must not run two calls at once. Other Python threads go on during a call.
         with runtime.lock:
             if groups > 1 and self.threaded is None:
                 self.threaded = runtime.context(runtime.threaded, self.module)
             context = self.threaded if groups > 1 else self.inline
-            try:
-                context.invoke(function, arguments, self.no_results)
-            except (RuntimeError, ValueError, IndexError) as error:
-                raise DeviceError(f"IREE failed in {launch.entry}: {error}") from None
+            context.invoke(function, arguments, self.no_results)
+
+    def _in_portions(self, function: Any, launch: Launch, handles: list[Any], groups: int) -> None:
+        key, total = (launch.entry, launch.scalars, launch.groups), launch.groups
+        length, done, slowest = self.lengths.get(key, groups), 0, 0.0
+        fitting = total
+        while done < total:
+            interrupts.check()
+            stop, started = min(done + length, total), time.perf_counter()
+            arguments = self._pack(launch, handles, portion(groups, done, stop, total))
+            self._invoke(function, arguments, groups)
+            slowest = max(slowest, (time.perf_counter() - started) / max(stop - done, groups))
+            fitting = max(int(_SECONDS_A_PORTION / max(slowest, 1e-9)) // groups, 1) * groups
+            done, length = stop, min(length * _GROWTH, fitting)
+        if len(self.lengths) >= _REMEMBERED_LENGTHS:
+            self.lengths.clear()
+        self.lengths[key] = fitting
+
+    def run(self, function: Any, launch: Launch, buffers: Sequence[Any]) -> None:
+        runtime, groups, handles = self.runtime, launch.groups, []
+        if groups > 1:
+            groups = min(groups, runtime.threads * _GROUPS_PER_THREAD if runtime.threads > 1 else 1)
+        try:
+            for number in launch.buffers:
+                block = buffers[number].block
+                handles.append(block.handle or runtime.handle(block))
+            if launch.scratch:
+                scratch = host.allocate(launch.scratch * groups)
+                handles.append(scratch.block.handle or runtime.handle(scratch.block))
+            if groups < launch.groups:
+                self._in_portions(function, launch, handles, groups)
+                return
+            key = (launch.scalars, groups, *handles)
+            if (arguments := self.packed.get(key)) is None:
+                if len(self.packed) >= _REMEMBERED_LISTS:
+                    self.packed.clear()
+                arguments = self._pack(launch, handles, groups)
+                # The key would keep large buffers alive after their last use.
+                if all(buffers[number].nbytes <= _LARGEST_REMEMBERED for number in launch.buffers):
+                    self.packed[key] = arguments
+            if groups > 1:
+                self._invoke(function, arguments, groups)
+                return
+            # The same without a call, which counts here.
+            with runtime.lock:
+                self.inline.invoke(function, arguments, self.no_results)
+        except FAILURES as error:
+            raise failure(f"IREE failed in {launch.entry}", error) from None
 
 
 class CpuDevice(HostDevice):
@@ -125,6 +174,10 @@ class CpuDevice(HostDevice):
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         try:
             loaded = _Module(self._runtime, binary)
-        except (RuntimeError, ValueError, IndexError) as error:
-            raise DeviceError(f"IREE cannot load a module: {error}") from None
-        return {name: partial(loaded.run, loaded.module.lookup_function(name)) for name in entries}
+        except FAILURES as error:
+            raise failure("IREE cannot load a module", error) from None
+        functions = {name: loaded.module.lookup_function(name) for name in entries}
+        for name, function in functions.items():
+            if function is None:
+                raise DeviceError(f"a module has no kernel called {name!r}")
+        return {name: partial(loaded.run, function) for name, function in functions.items()}

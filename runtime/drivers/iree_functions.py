@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits.ir import types
-from samebits.ir.errors import DeviceError, UnsupportedError
+from samebits.ir.errors import UnsupportedError
 from samebits.ir.float_mode import default_float_mode
 from samebits.ir.types import Data, DType
 from samebits.runtime import host
-from samebits.runtime.drivers.iree import shared_runtime
+from samebits.runtime.drivers.iree import FAILURES, failure, shared_runtime
 
 # MLIR's element types: their dtype, and IREE's name for them.
 _ELEMENTS: dict[str, tuple[DType, str]] = {
@@ -63,8 +63,8 @@ class Functions:
             self._module = runtime.api.VmModule.copy_buffer(runtime.instance, binary)
             # One context keeps the module's globals. It has no threads, so it survives a fork.
             self._context = runtime.context(runtime.inline, self._module)
-        except (RuntimeError, ValueError, IndexError) as error:
-            raise DeviceError(f"IREE cannot load the module: {error}") from None
+        except FAILURES as error:
+            raise failure("IREE cannot load the module", error) from None
         self.names = [name for name in self._module.function_names if self._declaration(name)]
 
     def _declaration(self, name: str) -> str:
@@ -101,6 +101,6 @@ class Functions:
         with runtime.lock:
             try:
                 self._context.invoke(self._module.lookup_function(name), given, results)
-            except (RuntimeError, ValueError, IndexError) as error:
-                raise DeviceError(f"IREE failed in {name}: {error}") from None
+            except FAILURES as error:
+                raise failure(f"IREE failed in {name}", error) from None
         return [self._result(results, number, slot) for number, slot in enumerate(outputs)]
