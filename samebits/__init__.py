@@ -4,8 +4,10 @@
 # mypy: implicit-reexport
 from math import e, inf, nan, pi
 
-# This comes first, as it shields the loading of the other modules.
 from samebits.ir import float_mode as _float_mode
+
+# This comes first, as it shields the loading of the other modules.
+from samebits.runtime.allowance import allowing
 
 # isort: split
 from samebits import random

@@ -18,6 +18,7 @@ from samebits.frontend.classical.expressions import (
     Pick,
     Variable,
 )
+from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.classical.types import Type
 from samebits.ir.float_mode import default_float_mode
 from samebits.ir.types import F64, canonical
@@ -69,6 +70,7 @@ class _Encoder:
 
 
 @default_float_mode
+@with_room
 def encode(circuit: Circuit) -> bytes:
     storage = circuit.storage
     # Adding zero merges the two zeros, which give the same state.

@@ -67,7 +67,7 @@ def _options(
 
 
 def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(errors.printable(f"warning: {message}", kept="\n"), file=sys.stderr)
 
 
 def _flush_output() -> None:
