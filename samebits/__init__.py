@@ -4,10 +4,8 @@
 # mypy: implicit-reexport
 from math import e, inf, nan, pi
 
-from samebits.ir import float_mode as _float_mode
-
 # This comes first, as it shields the loading of the other modules.
-from samebits.runtime.allowance import allowing
+from samebits.ir import float_mode as _float_mode
 
 # isort: split
 from samebits import random
@@ -58,6 +56,7 @@ from samebits.ir.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from samebits.runtime.allowance import allowing
 from samebits.runtime.certificates import Certificate, certify
 from samebits.runtime.devices import devices, register_device
 from samebits.runtime.evidence import Evidence, checking
