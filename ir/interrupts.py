@@ -42,6 +42,11 @@ def check() -> None:
             raise SystemExit
 
 
+def abandon_when(is_unwanted: Callable[[], bool]) -> None:
+    """For the rest of this context."""
+    _IS_UNWANTED.set(is_unwanted)
+
+
 def dispensable(work: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """Marks a thread's function as one that is not worth waiting for at exit."""
 
