@@ -25,3 +25,14 @@ def watching(advance: Callable[[int, int], None] | None = None) -> Iterator[Watc
         yield watcher
     finally:
         WATCHER.reset(token)
+
+
+@contextmanager
+def counting_shots() -> Iterator[Callable[[int, int], None]]:
+    """Takes over the watcher's `advance`, so that stretches of gates do not report to it."""
+    watcher = WATCHER.get() or Watcher()
+    advance, watcher.advance = watcher.advance, None
+    try:
+        yield advance or (lambda done, total: None)
+    finally:
+        watcher.advance = advance

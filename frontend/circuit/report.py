@@ -1,13 +1,18 @@
 """One run of a circuit, and the report that `samebits run --json` prints."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.simulate import MAX_TRIPS, count_outcomes, shots_of, simulate
 from samebits.frontend.circuit.state import State
 from samebits.runtime.evidence import Evidence, checking
 from samebits.runtime.progress import watching
+
+if TYPE_CHECKING:
+    from samebits.frontend.checkpoints.resume import Checkpoint
 
 DEFAULT_SHOTS = 1024
 
@@ -23,11 +28,14 @@ def run(
     check: str | None = None,
     max_trips: int = MAX_TRIPS,
     advance: Callable[[int, int], None] | None = None,
+    checkpoint: Checkpoint | None = None,
+    comm: Any = None,
 ) -> tuple[dict[str, Any], State | None]:
     """
     A dynamic circuit has no state and no digest, and always gets shots.
 
     `advance` is told the gates that are done, or for a dynamic circuit the shots, and their total.
+    With `comm`, every rank makes this call and gets the report.
     """
     whole_number(seed, "the seed", limit=1 << 64)
     shots = None if shots is None else whole_number(shots, "shots")
@@ -36,11 +44,17 @@ def run(
         with watching(advance) as watcher:
             if circuit.is_dynamic:
                 shots = DEFAULT_SHOTS if shots is None else shots
-                runs = shots_of(circuit, format, device, 0, optimize, seed, max_trips)
-                counts = runs.counts(shots)
-                evidence, watcher.running = runs.evidence, watcher.running + runs.host_seconds
+                runs = shots_of(circuit, format, device, 0, optimize, seed, max_trips, comm)
+                with runs.group.together():
+                    if checkpoint is None:
+                        counts, evidence = runs.counts(shots), runs.evidence
+                    else:
+                        counts, evidence = checkpoint.counts(runs, shots, seed, max_trips)
+                watcher.running += runs.host_seconds
+            elif checkpoint is not None:
+                state, evidence = checkpoint.state(device, comm)
             else:
-                state = simulate(circuit, format, device, optimize=optimize)
+                state = simulate(circuit, format, device, optimize=optimize, comm=comm)
                 assert state.evidence is not None
                 evidence = state.evidence
         if state is not None and shots is not None:

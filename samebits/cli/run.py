@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samebits.cli import display, files, receipts
+from samebits.cli import checkpoints, display, files, receipts
 from samebits.frontend.circuit import report as reports
 from samebits.frontend.circuit.simulate import MAX_TRIPS
 from samebits.frontend.circuit.state import State
@@ -32,6 +32,8 @@ def _show(report: dict[str, Any], state: State | None) -> None:
         print("likeliest basis states")
         rows = [(key, chance, f"{chance:.6g}") for key, chance in display.likeliest(state)]
     print("\n".join([*display.bar_chart(rows), str(reports.evidence_in(report))]))
+    if "resumed" in report["coverage"]:
+        print(checkpoints.describe(report["coverage"]["resumed"]))
 
 
 def run(
@@ -48,6 +50,8 @@ def run(
     key: receipts.Key = None,
     inputs: files.Inputs = None,
     max_trips: Annotated[int, typer.Option(min=0, help="Of a loop, in one shot.")] = MAX_TRIPS,
+    checkpoint: checkpoints.Folder = None,
+    checkpoint_every: checkpoints.Every = None,
     as_json: files.Json = False,
 ) -> None:
     """Simulate a circuit, and print its digest and its likeliest outcomes."""
@@ -60,6 +64,7 @@ def run(
         receipts.issuing(receipt, key, file, save) as issue,
         files.replacing(save) if save else nullcontext() as saved,
         display.plotting(plot) as chart,
+        checkpoints.keeping(checkpoint, checkpoint_every, circuit, format, optimize) as kept,
     ):
         with display.progress_bar("shots" if is_dynamic else "gates") as advance:
             report, state = reports.run(
@@ -72,6 +77,7 @@ def run(
                 check=check,
                 max_trips=max_trips,
                 advance=advance,
+                checkpoint=kept,
             )
         if saved and state is not None:
             files.write_array(saved, state.words)

@@ -1,0 +1,1 @@
+"""Runs that save their progress, and go on from there when they are started again."""

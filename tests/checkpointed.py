@@ -1,0 +1,77 @@
+"""Starts and stops runs that have a checkpoint, and looks at their folders."""
+
+import itertools
+import json
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import samebits as sb
+from samebits.frontend.checkpoints import pace
+from samebits.frontend.checkpoints.resume import Checkpoint, Stopped
+from samebits.frontend.circuit import report
+from samebits.runtime.documents import digest_of_fields
+
+SAMPLES = Path(__file__).parent / "data" / "checkpoints"
+SMALL = sb.Circuit(3).h(0).rx(0.3, 1).cx(0, 2).t(2)
+DYNAMIC = sb.Circuit.load(SAMPLES / "dynamic.qasm")
+
+
+def run(circuit, folder=None, every=None, format="q30", optimize=0, **options):
+    checkpoint = folder and Checkpoint(folder, every, circuit, format, optimize)
+    options = {"device": "interpreter", "format": format, "optimize": optimize, **options}
+    return report.run(circuit, checkpoint=checkpoint, **options)[0]
+
+
+def stop(circuit, folder, after=1, every=None, **options):
+    """Sends SIGTERM at that question whether to save, and gives the position."""
+    asked, is_due = itertools.count(1), pace.Pace.is_due
+
+    def signalling(self):
+        if next(asked) == after:
+            signal.raise_signal(signal.SIGTERM)
+        return is_due(self)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Stopped, match="go on from the save"):
+        patch.setattr(pace.Pace, "is_due", signalling)
+        run(circuit, folder, every, **options)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    return manifest(folder)["position"]
+
+
+def saved(folder):
+    return sorted(folder.glob("save-*[0-9]"))
+
+
+def manifest(folder):
+    return json.loads((saved(folder)[-1] / "checkpoint.json").read_text())
+
+
+def rewrite(save, **changes):
+    fields = json.loads((save / "checkpoint.json").read_text()) | changes
+    fields["checksum"] = digest_of_fields(fields, "checksum")
+    (save / "checkpoint.json").write_text(json.dumps(fields, indent=2))
+
+
+def results(found):
+    return found["digest"], list(found.get("counts", {}).items())
+
+
+def resumed_at(found):
+    return found["coverage"]["resumed"]["position"]
+
+
+@contextmanager
+def refused(folder, message):
+    def contents():
+        paths = [folder, *folder.rglob("*")]
+        return {
+            path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in paths
+        }
+
+    before = contents()
+    with pytest.raises(sb.TraceError, match=message):
+        yield
+    assert contents() == before

@@ -1,0 +1,15 @@
+OPENQASM 3.0;
+include "stdgates.inc";
+qubit[3] q;
+h q[0];
+u3(0.4, 1.1, -0.6) q[1];
+id q[2];
+cx q[0], q[2];
+rz(0.7) q[2];
+cx q[0], q[2];
+swap q[0], q[1];
+ry(1.3) q[2];
+cp(0.9) q[2], q[1];
+u3(2.1, 0.2, 0.5) q[0];
+ccx q[0], q[1], q[2];
+rx(0.8) q[1];
