@@ -17,6 +17,7 @@ from samebits.ir.extras import install_hint
 from samebits.runtime import host, machine, settings
 from samebits.runtime.device import Kernel
 from samebits.runtime.host import HostDevice
+from samebits.runtime.ranks.launcher import launcher_hidden
 
 # A few groups for each thread even out their speeds.
 _GROUPS_PER_THREAD = 4
@@ -54,8 +55,9 @@ class Runtime:
         api.flags.parse_flags(f"--task_topology_group_count={self.threads}")
         try:
             self.instance = api.VmInstance()
-            self.inline = api.get_device("local-sync")
-            self.threaded = api.get_device("local-task") if self.threads > 1 else None
+            with launcher_hidden():
+                self.inline = api.get_device("local-sync")
+                self.threaded = api.get_device("local-task") if self.threads > 1 else None
         except FAILURES as error:
             raise failure(f"IREE cannot start with {self.threads} threads", error) from None
         self._memory_type = int(api.MemoryType.DEVICE_LOCAL | api.MemoryType.HOST_VISIBLE)
