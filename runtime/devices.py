@@ -13,6 +13,7 @@ from samebits.runtime import host, plugins, settings
 from samebits.runtime.device import Device
 from samebits.runtime.drivers.families import BUILT_IN
 from samebits.runtime.locks import Lock
+from samebits.runtime.packs.active import SelfTestError
 from samebits.runtime.plugins import AUTO as AUTO
 from samebits.runtime.plugins import EMULATED, DevicePlugin, Name, blaming
 
@@ -121,7 +122,8 @@ def _driver(name: str) -> Device:
             if not isinstance(device, Device):
                 raise DeviceError(f"the plug-in {parts.family} opened {device!r}, not a Device")
             for attribute in ("description", "space", "target"):
-                if not hasattr(device, attribute):
+                # A property is not called, as a card's description would load its compiler.
+                if not hasattr(type(device), attribute) and not hasattr(device, attribute):
                     raise DeviceError(f"the device of the plug-in {name} has no {attribute}")
         device.name = name
         if parts.variant == EMULATED:
@@ -152,6 +154,8 @@ def _open(name: str) -> Device:
         if name not in _opened:
             try:
                 _opened[name] = _probed(_driver(name))
+            except SelfTestError:
+                raise
             except MismatchError as error:
                 _refusals[name] = copy.copy(error)
                 raise

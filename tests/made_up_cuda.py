@@ -21,10 +21,10 @@ import numpy as np
 import pytest
 
 import samebits as sb
-from samebits.codegen.cuda import emulation, nvrtc
-from samebits.codegen.program import Launch
+from samebits.codegen.cuda import emulation
+from samebits.codegen.program import Launch, Target
 from samebits.runtime.devices import open_device
-from samebits.runtime.drivers import cuda_context
+from samebits.runtime.drivers import cuda, cuda_context
 from samebits.runtime.drivers.cuda_launches import CudaKernel
 
 MEMORY = 64 << 20
@@ -193,8 +193,7 @@ class Driver:
 def main():
     driver = Driver()
     cuda_context._bindings = lambda: driver
-    nvrtc.architecture = lambda _: emulation.ARCH_PREFIX + platform.machine()
-    nvrtc.version = lambda: "made up"
+    cuda.Target = lambda backend, _: Target(backend, emulation.ARCH_PREFIX + platform.machine())
     driver.version = 12080
     with pytest.raises(sb.UnavailableError, match="for CUDA 12.8"):
         open_device("cuda")

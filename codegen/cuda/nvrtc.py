@@ -51,6 +51,11 @@ def architecture(capability: int) -> str:
     return f"sm_{capability}" if capability in known else f"compute_{max(older)}"
 
 
+def buildable(arch: str) -> str:
+    """What NVRTC can make for a card's own `arch`."""
+    return architecture(int(arch[3:])) if arch.startswith("sm_") else arch
+
+
 def limit_registers(text: str, threads: int, registers: int) -> str:
     """
     Launch bounds override NVRTC's option for this, so the limit is said through them.
@@ -90,7 +95,7 @@ def compile_source(text: str, arch: str) -> bytes:
 
     def work() -> None:
         try:
-            done.set_result(_compile(text, arch, cancelled))
+            done.set_result(_compile(text, buildable(arch), cancelled))
         except BaseException as error:
             done.set_exception(error)
 

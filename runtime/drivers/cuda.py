@@ -10,7 +10,7 @@ import numpy as np
 
 from samebits.codegen.cuda import nvrtc
 from samebits.codegen.program import Launch, Target
-from samebits.ir.errors import TooLargeError, UnavailableError
+from samebits.ir.errors import TooLargeError, UnavailableError, UnsupportedError
 from samebits.ir.types import I64, U8, Data
 from samebits.runtime.device import Buffer, Device, Kernel
 from samebits.runtime.drivers.cuda_context import STREAM, Context, api, call, spell_version
@@ -68,14 +68,22 @@ class CudaDevice(Device):
                 attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
-        self.target = Target("cuda", nvrtc.architecture(10 * major + minor))
-        model = call("cuDeviceGetName", 256, card).split(b"\0")[0].decode()
-        self.description = f"{model}, {self.target.arch}, NVRTC {nvrtc.version()}"
+        self.target = Target("cuda", f"sm_{major}{minor}")
+        self._model = call("cuDeviceGetName", 256, card).split(b"\0")[0].decode()
         self.driver = f"CUDA driver {spell_version(int(call('cuDriverGetVersion')))}"
         self.context = Context(card, is_first=not ordinal)
         self._pool: Pool[int] = Pool(
             call("cuDeviceTotalMem", card) // 4, partial(self.context.discard, "cuMemFree")
         )
+
+    @cached_property
+    def description(self) -> str:  # type: ignore[override]
+        """Only this and compiling load NVRTC, which a pack does without."""
+        assert self.target is not None
+        try:
+            return f"{self._model}, {nvrtc.buildable(self.target.arch)}, NVRTC {nvrtc.version()}"
+        except (UnavailableError, UnsupportedError):
+            return f"{self._model}, {self.target.arch}, no NVRTC"
 
     @cached_property
     def take(self) -> Kernel:
