@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.simulate import MAX_TRIPS, count_outcomes, shots_of, simulate
 from samebits.frontend.circuit.state import State
+from samebits.runtime.allowance import require_shots
 from samebits.runtime.evidence import Evidence, checking
 from samebits.runtime.progress import watching
 
@@ -38,7 +39,7 @@ def run(
     With `comm`, every rank makes this call and gets the report.
     """
     whole_number(seed, "the seed", limit=1 << 64)
-    shots = None if shots is None else whole_number(shots, "shots")
+    shots = None if shots is None else require_shots(whole_number(shots, "shots"))
     state = counts = None
     with checking(check):
         with watching(advance) as watcher:
