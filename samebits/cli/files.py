@@ -14,7 +14,7 @@ from samebits.ir.errors import Error
 from samebits.runtime.outputs import replacing as replacing
 from samebits.runtime.reading import read_limited
 
-CircuitFile = Annotated[str, typer.Argument(help="An OpenQASM file, or - for standard input.")]
+CircuitFile = Annotated[str, typer.Argument(help="OpenQASM, a pack, or - for standard input.")]
 Format = Annotated[str, typer.Option("--format", help="q30, c64 or c128.")]
 Optimize = Annotated[int, typer.Option(help="The recipe that rewrites the circuit; 0 is none.")]
 Inputs = Annotated[
@@ -22,6 +22,12 @@ Inputs = Annotated[
     typer.Option("--input", metavar="NAME=VALUE", help="The value of an `input`. Repeat it."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Read(str):
+    """The name of a pack, with the `circuit` that has been read from it already."""
+
+    circuit: Circuit
 
 
 def _named_values(inputs: Sequence[str]) -> dict[str, str]:
@@ -47,6 +53,8 @@ def read_bytes(file: str) -> bytes:
 def read_circuit(file: str, inputs: Sequence[str] | None = None) -> Circuit:
     from samebits.frontend.qasm.reader import read_file, read_text
 
+    if isinstance(file, Read):
+        return file.circuit
     values = _named_values(inputs or ())
     if file == "-":
         return read_text(read_bytes(file), "<stdin>", inputs=values)
