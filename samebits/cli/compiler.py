@@ -10,8 +10,9 @@ import typer
 
 from samebits.cli import files, plugins
 from samebits.frontend.circuit.simulate import lower
-from samebits.ir.errors import BuildError, TraceError
+from samebits.ir.errors import BuildError, TraceError, printable
 from samebits.runtime.outputs import write_whole
+from samebits.runtime.reading import decode
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -32,14 +33,14 @@ def _save(sources: Mapping[str, str], target: str, output: Path) -> None:
         for name, text in sources.items():
             for place in (output, Path(folder)):
                 _write(place / name, text.encode())
-            print(output / name)
+            print(printable(str(output / name)))
         with blaming(owner.name, BuildError):
             built = [path.relative_to(folder) for path in owner.save_built(sources, Path(folder))]
         for path in Path(folder).rglob("*"):
             if path.is_file() and (name := str(path.relative_to(folder))) not in sources:
                 _write(output / name, path.read_bytes())
     for path in built:
-        print(output / path)
+        print(printable(str(output / path)))
 
 
 def emit(
@@ -76,7 +77,6 @@ def opt(
     plugin: plugins.Option = None,
 ) -> None:
     """Verify a module, run passes on it, and print the result."""
-    from samebits.frontend.qasm.source import decode
     from samebits.ir.text import from_text, to_text
     from samebits.passes.pipeline import PASSES, run_passes
 
@@ -86,7 +86,6 @@ def opt(
         if name not in known:
             raise TraceError(f"no pass is called {name!r}", hint=f"there are {', '.join(known)}")
     steps = [plugins.instance(known[name]) for name in names]
-    data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    module = from_text(decode(data), "<stdin>" if file == "-" else file)
+    module = from_text(decode(files.read_bytes(file)), "<stdin>" if file == "-" else file)
     run_passes(module, steps, observe=lambda name, module: None)
     sys.stdout.write(to_text(module))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from samebits.cli import files
-from samebits.ir.errors import TraceError
+from samebits.ir.errors import TraceError, printable
 from samebits.runtime import cache as binaries
 from samebits.runtime import settings
 from samebits.runtime.devices import devices as list_devices
@@ -23,9 +23,9 @@ def devices(as_json: files.Json = False) -> None:
     width = max(len(device.name) for device in listed) + 2
     for device in listed:
         first, *rest = [*device.detail.splitlines(), *filter(None, [device.hint])] or [""]
-        print(f"{device.name:{width}}{device.status:9}{first}")
+        print(printable(f"{device.name:{width}}{device.status:9}{first}"))
         for line in rest:
-            print(" " * (width + 9) + line)
+            print(" " * (width + 9) + printable(line))
 
 
 def cache(
@@ -42,5 +42,5 @@ def cache(
     if as_json:
         print(json.dumps({"folder": folder, "entries": entries, "bytes": nbytes, "limit": limit}))
     else:
-        print(f"{folder}: {entries} entries, {describe_bytes(nbytes)}")
+        print(f"{printable(folder)}: {entries} entries, {describe_bytes(nbytes)}")
         print(f"its limit is {describe_bytes(limit)}, which SAMEBITS_CACHE_LIMIT sets")
