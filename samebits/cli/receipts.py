@@ -84,7 +84,7 @@ def receipt(
         raise TraceError("--device and --input are for a replay", hint="add --replay FILE")
     if file == replay == "-":
         raise TraceError("the receipt and the circuit cannot both come from standard input")
-    read = Receipt.loads(sys.stdin.buffer.read(), "<stdin>") if file == "-" else Receipt.load(file)
+    read = Receipt.loads(files.read_bytes(file), "<stdin>") if file == "-" else Receipt.load(file)
     read.verify(trust)
     again = None
     if replay is not None:
