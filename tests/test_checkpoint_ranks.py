@@ -40,6 +40,7 @@ def test_every_number_of_ranks_goes_on_from_another(tmp_path, format, optimize):
     for found in on_ranks(2, lambda comm: run(CIRCUIT, tmp_path, comm=comm, **options)):
         assert results(found) == results(run(CIRCUIT, **options)) and resumed_at(found) == 9
         assert [one["ranks"] for one in found["coverage"]["resumed"]["runs"]] == [4, 1, 8, 2]
+        assert found["ranks"] == 2
 
 
 def test_ranks_share_a_device(tmp_path, device):

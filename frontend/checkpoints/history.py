@@ -8,6 +8,7 @@ from samebits.frontend.checkpoints.saves import Manifest
 from samebits.runtime.evidence import LEVELS, Evidence
 
 Run = dict[str, Any]
+_OF_THE_LAST_RUN = ("probe", "ranks")
 
 
 def runs_until(position: int, start: Manifest | None, evidence: Evidence, ranks: int) -> list[Run]:
@@ -31,11 +32,13 @@ def combined(start: Manifest, runs: Sequence[Run], own: Evidence | None) -> Evid
     """Claims no more than the weakest run does. `own` is None if nothing was left to do."""
     is_cited = own is None or "words" not in own.coverage or bool(own.coverage.get("cited"))
     resumed = {"position": start["position"], "unit": start["unit"], "runs": list(runs)}
+    # These go with the device.
+    last = {name: value for name, value in runs[-1]["coverage"].items() if name in _OF_THE_LAST_RUN}
     return Evidence(
         runs[-1]["device"],
         next((run["provenance"] for run in runs if run["provenance"] != "silicon"), "silicon"),
         min((run["check"] for run in runs), key=LEVELS.index),
-        {**_coverage(runs, is_cited), "resumed": resumed},
+        {**_coverage(runs, is_cited), **last, "resumed": resumed},
         own.passed_over if own else (),
         tuple(dict.fromkeys(work for run in runs for work in run["host_work"])),
     )

@@ -51,7 +51,7 @@ def _is_record(run: Any) -> bool:
         isinstance(run, dict)
         and all(isinstance(run.get(name), kind) for name, kind in kinds.items())
         and run.get("check") in LEVELS
-        and isinstance(run["coverage"].get("words", 0), int)
+        and all(isinstance(run["coverage"].get(name, 0), int) for name in ("words", "ranks"))
         and all(
             isinstance(text, str) and text.isprintable()
             for text in (run["device"], run["provenance"], *run["host_work"])

@@ -36,7 +36,7 @@ def run(
     A dynamic circuit has no state and no digest, and always gets shots.
 
     `advance` is told the gates that are done, or for a dynamic circuit the shots, and their total.
-    With `comm`, every rank makes this call and gets the report.
+    With `comm`, every rank calls this inside its group's `together`.
     """
     whole_number(seed, "the seed", limit=1 << 64)
     shots = None if shots is None else require_shots(whole_number(shots, "shots"))
@@ -68,6 +68,8 @@ def run(
         "digest": None if state is None else state.digest(),
         "seconds": watcher.running,
     }
+    if comm is not None:
+        report["ranks"] = evidence.coverage.get("ranks", 1)
     if counts is not None:
         report |= {"shots": shots, "seed": seed, "counts": counts}
     return report, state

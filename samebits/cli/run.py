@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samebits.cli import checkpoints, display, files, receipts
+from samebits.cli import checkpoints, display, files, mpi, receipts
 from samebits.frontend.circuit import report as reports
 from samebits.frontend.circuit.simulate import MAX_TRIPS
 from samebits.frontend.circuit.state import State
@@ -17,9 +17,10 @@ from samebits.runtime.evidence import SPOT
 
 def _show(report: dict[str, Any], state: State | None) -> None:
     emulated = " (emulated)" if report["provenance"] == "emulated" else ""
+    ranks = f" with {report['ranks']} ranks" if report.get("ranks", 1) > 1 else ""
     print(
         f"{report['qubits']} qubits, {report['gates']} gates, {report['format']} "
-        f"on {report['device']}{emulated}, {report['seconds']:.3g} s"
+        f"on {report['device']}{emulated}{ranks}, {report['seconds']:.3g} s"
     )
     print(f"digest {report['digest'] or 'none, as the circuit is dynamic'}")
     if "counts" in report:
@@ -36,6 +37,7 @@ def _show(report: dict[str, Any], state: State | None) -> None:
         print(checkpoints.describe(report["coverage"]["resumed"]))
 
 
+@mpi.on_ranks
 def run(
     file: files.CircuitFile,
     device: Annotated[str | None, typer.Option(help="See `samebits devices`.")] = None,
@@ -52,6 +54,9 @@ def run(
     max_trips: Annotated[int, typer.Option(min=0, help="Of a loop, in one shot.")] = MAX_TRIPS,
     checkpoint: checkpoints.Folder = None,
     checkpoint_every: checkpoints.Every = None,
+    use_mpi: mpi.Mpi = False,
+    plan: mpi.Plan = False,
+    ranks: mpi.Ranks = None,
     as_json: files.Json = False,
 ) -> None:
     """Simulate a circuit, and print its digest and its likeliest outcomes."""
@@ -78,9 +83,10 @@ def run(
                 max_trips=max_trips,
                 advance=advance,
                 checkpoint=kept,
+                comm=mpi.communicator(use_mpi),
             )
         if saved and state is not None:
-            files.write_array(saved, state.words)
+            mpi.write_state(saved, state)
         chart(report.get("counts", state))
         issue(circuit, report, state, optimize=optimize, max_trips=max_trips)
     if as_json:
