@@ -24,6 +24,8 @@ from samebits.ir.errors import Place, TraceError
 from samebits.ir.verification import verify
 
 _DATA_LINE = re.compile(r"^// data (\w+) (\S+)\s*$", re.MULTILINE)
+# A few megabytes of text could unpack to all of memory. This holds 50 million gates.
+_LARGEST_APPENDIX = 1 << 29
 # A comment, or a string and its closing quote if it has one.
 _STRING = re.compile(r'//[^\n]*+|"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+("?)')
 
@@ -57,6 +59,16 @@ def _place(text: str, name: str, offset: int) -> Place:
     return Place(name, len(lines), len(lines[-1]) + 1, text.split("\n")[len(lines) - 1])
 
 
+def _appendix(text: str) -> dict[str, bytes]:
+    appendix, room = {}, _LARGEST_APPENDIX
+    for key, data in _DATA_LINE.findall(text):
+        stream = zlib.decompressobj()
+        appendix[key] = stream.decompress(base64.b64decode(data), room + 1)
+        if (room := room - len(appendix[key])) < 0 or not stream.eof:
+            raise ValueError("it is cut short, or too long")
+    return appendix
+
+
 def from_text(text: str, name: str = "<text>") -> ModuleOp:
     # xDSL takes exponential time to reject such a string.
     for match in _STRING.finditer(text):
@@ -64,11 +76,9 @@ def from_text(text: str, name: str = "<text>") -> ModuleOp:
             where = _place(text, name, match.start())
             raise TraceError("this string is never closed, or has a bad escape", where=where)
     try:
-        appendix = {
-            key: zlib.decompress(base64.b64decode(data)) for key, data in _DATA_LINE.findall(text)
-        }
+        appendix = _appendix(text)
     except (zlib.error, ValueError):
-        raise TraceError(f"{name}: a `// data` line is damaged") from None
+        raise TraceError(f"{name}: a `// data` line is damaged, or too long") from None
     token = APPENDIX.set(appendix)
     try:
         module = Parser(new_context(), text, name).parse_module()

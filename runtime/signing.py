@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from samebits.ir.errors import TraceError
+from samebits.runtime.reading import decode
 
 PrivateKey: TypeAlias = Ed25519PrivateKey
 _PUBLIC = re.compile("[0-9a-f]{64}")
@@ -24,7 +25,8 @@ def _read(path: object, what: str, hint: str) -> bytes:
         raise TraceError(f"expected {what}, got a {type(path).__name__}", hint=hint)
     try:
         with open(path, "rb") as file:
-            return file.read(_LONGEST_KEY_FILE)
+            # An editor may have saved it in another encoding, or with other line ends.
+            return decode(file.read(_LONGEST_KEY_FILE)).strip().encode(errors="replace") + b"\n"
     except (OSError, ValueError) as error:
         # A key that was given in place of its path must not end up in a log.
         shown = "" if "-----" in str(path) else f" from {os.fspath(path)!r}"
@@ -58,9 +60,7 @@ def public_key(key: object) -> str:
     loaded = key
     if not isinstance(key, Ed25519PublicKey):
         hint = "give the 64 hex digits that `samebits keygen` printed, or its .pub file"
-        data = _read(key, "a public key", hint)
-        # Dropping these bytes undoes a byte order mark and UTF-16.
-        data = data.translate(None, b"\0\xef\xbb\xbf\xff\xfe").strip()
+        data = _read(key, "a public key", hint).strip()
         if _PUBLIC.fullmatch(digits := data.decode(errors="replace").lower()):
             return digits
         is_ssh = data.startswith(b"ssh-")
