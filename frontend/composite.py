@@ -17,7 +17,7 @@ from samebits.frontend.array import Array, asarray
 from samebits.frontend.builder import GraphBuilder
 from samebits.frontend.evaluate import read
 from samebits.frontend.graph import Node, Params, Trace, caller, count_uses, in_order, record
-from samebits.frontend.numpy.arguments import as_dtype
+from samebits.frontend.numpy.arguments import PYTHON_NUMBERS, as_dtype
 from samebits.frontend.numpy.maps import broadcast_together
 from samebits.frontend.numpy.promotion import Kind, cast, common_dtype, kind_of, operand
 from samebits.frontend.numpy.ufuncs import unsupported
@@ -79,7 +79,7 @@ def _trace(name: str, body: Callable[..., Any], operands: Sequence[DType]) -> tu
             result = _run(body, placeholders)
     finally:
         trace.is_open = False
-    if type(result) in (bool, int, float, complex):
+    if type(result) in PYTHON_NUMBERS:
         result = cast(result, common_dtype(operands[0], kind_of(result)))
     elif not isinstance(result, Array) and not hasattr(result, "dtype"):
         message = f"the composite {name} must return one value, not {type(result).__name__}"

@@ -26,6 +26,7 @@ from samebits.frontend.graph import (
     escaped,
     layout_of,
     list_graph,
+    may_fail,
 )
 from samebits.ir import ops
 from samebits.ir.errors import BoundsError, Error, OutOfRangeError, TooLargeError, TraceError
@@ -109,17 +110,13 @@ class _Divide(Exception):
     """A program failed, perhaps because of only some of its outputs."""
 
 
-def _may_fail(node: Node) -> bool:
-    return node.op is ops.CHECK or (node.op is not None and not node.op.name.startswith("array."))
-
-
 @default_rounding
 def _run(outputs: list[Node], device: str, in_place: bool) -> None:
     """Computes the outputs with one program."""
     with GRAPH_LOCK():
         uses = count_uses(outputs)
         # After a failure, outputs that it does not concern are computed again from the same inputs.
-        in_place = in_place and (len(outputs) == 1 or not any(map(_may_fail, uses)))
+        in_place = in_place and (len(outputs) == 1 or not any(may_fail(one.op) for one in uses))
         spare = segments.reusable(outputs, uses) if in_place else set()
         listing, arguments = list_graph(outputs, uses)
     del uses

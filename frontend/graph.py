@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from samebits.ir.control import RESULT, SEVERAL, RegionDef
 from samebits.ir.errors import Error, Place, TraceError
 from samebits.ir.layouts import Layout, compose
-from samebits.ir.ops import CONSTANT, MAP, VIEW, OpDef
+from samebits.ir.ops import CHECK, CONSTANT, MAP, VIEW, OpDef
 from samebits.ir.types import ArrayType, DType
 from samebits.runtime.device import Buffer
 from samebits.runtime.devices import AUTO
@@ -312,6 +312,11 @@ class Body:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Body) and self.listing[:2] == other.listing[:2]
+
+
+def may_fail(op: OpDef | None) -> bool:
+    """Whether running the op can raise, or never end. Circuits can, and so can any body."""
+    return op is CHECK or (op is not None and not op.name.startswith("array."))
 
 
 def all_steps(listing: Listing) -> Iterator[tuple[Step, Place | None]]:

@@ -15,6 +15,7 @@ from samebits.runtime.devices import AUTO, device_name, open_device
 # The interpreter is NumPy, which allows no more.
 MAX_RANK = 64
 ORDERS = ("C", "F", "A", "K")
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _ONLY_INT = frozenset({int})
 _DTYPE_OF_CLASS = {dtype.type: dtype for dtype in ALL}
 

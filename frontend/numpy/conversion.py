@@ -10,13 +10,10 @@ from samebits.frontend.array import Array, asarray
 from samebits.frontend.evaluate import leaf
 from samebits.frontend.graph import caller
 from samebits.frontend.numpy import views
-from samebits.frontend.numpy.arguments import as_dtype
+from samebits.frontend.numpy.arguments import MAX_RANK, PYTHON_NUMBERS, as_dtype
 from samebits.ir.errors import Error, TraceError
 from samebits.ir.float_mode import default_rounding
 from samebits.ir.types import BF16, COMPLEX, INTEGERS, Data, DType
-
-_NUMBERS = frozenset({bool, int, float, complex})
-_DEEPEST = 64
 
 
 class NumberTooLargeError(TraceError, OverflowError):
@@ -26,9 +23,9 @@ class NumberTooLargeError(TraceError, OverflowError):
 def _holds_arrays(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, list | tuple):
         return isinstance(value, Array)
-    if depth > _DEEPEST:
+    if depth > MAX_RANK:
         raise TraceError("cannot make an array: the lists are nested too deep", where=caller())
-    if _NUMBERS.issuperset(map(type, value)):
+    if PYTHON_NUMBERS.issuperset(map(type, value)):
         return False
     return any(_holds_arrays(item, depth + 1) for item in value)
 
@@ -78,7 +75,7 @@ def from_host(value: Any, dtype: DType | None, device: str | None) -> Array:
 
 def filling(value: Any, dtype: DType | None) -> Array:
     """Like `asarray`, but a number becomes a constant of the program and not one of its inputs."""
-    if type(value) not in _NUMBERS and not isinstance(value, np.generic):
+    if type(value) not in PYTHON_NUMBERS and not isinstance(value, np.generic):
         return asarray(value, dtype)
     data = _host_data(value, dtype)
     array = views.literal(data[()], data.dtype)

@@ -16,7 +16,7 @@ import numpy as np
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import Node, caller
 from samebits.frontend.numpy import views
-from samebits.frontend.numpy.arguments import as_dtype, one_of
+from samebits.frontend.numpy.arguments import PYTHON_NUMBERS, as_dtype, one_of
 from samebits.frontend.numpy.maps import apply, checked
 from samebits.ir.errors import OutOfRangeError, TraceError
 from samebits.ir.float_mode import default_rounding
@@ -50,7 +50,6 @@ EXACT = BOOLS | INTEGERS
 REAL_FLOATS = HALVES | FLOATS
 RANGES = {dtype: range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) for dtype in INTEGERS}
 
-PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _WEAK_KINDS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _REMEMBERED_CONSTANTS = 1024
 _constants: dict[tuple[Any, DType], Node] = {}

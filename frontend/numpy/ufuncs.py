@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from samebits.frontend.array import Array
 from samebits.frontend.graph import Node, Params, caller, record_typed
+from samebits.frontend.numpy.arguments import PYTHON_NUMBERS
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import (
     EXACT,
-    PYTHON_NUMBERS,
     Kind,
     cast,
     common_dtype,

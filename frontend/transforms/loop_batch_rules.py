@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from samebits.frontend.array import Array
-from samebits.frontend.graph import Body, all_steps
+from samebits.frontend.graph import Body, may_fail
 from samebits.frontend.numpy import rearrange, views
 from samebits.frontend.numpy.maps import apply
 from samebits.frontend.numpy.promotion import EXACT, filled
@@ -102,11 +102,11 @@ def _loop(size: int, mapped: Sequence[bool], count: Array, *inputs: Array, body:
 
 
 def _may_fail(body: Body) -> bool:
-    """Or never end."""
-    used = {step[0] for step, _ in all_steps(body.listing)}
-    if any(is_users(dict(step[1])["fn"]) for step in body.listing.steps if step[0] is ops.MAP):
-        return True
-    return any(op and (op is ops.CHECK or not op.name.startswith("array.")) for op in used)
+    """A user's composite may hold a partial primitive."""
+    return any(
+        may_fail(op) or (op is ops.MAP and is_users(dict(params)["fn"]))
+        for op, params, _ in body.listing.steps
+    )
 
 
 @vmap_rule(control.WHILE)

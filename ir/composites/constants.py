@@ -5,6 +5,8 @@ from functools import cache
 
 # Reducing the largest float64 modulo pi reads 1,180 bits of 1/pi.
 PRECISION = 1400
+# The float64 nearest to the root of 1/2.
+ROOT_HALF = 0.7071067811865476
 
 
 def _odd_series(x: Fraction, sign: int) -> Fraction:

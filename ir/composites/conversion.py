@@ -3,6 +3,7 @@
 import numpy as np
 
 from samebits.ir.composites.arithmetic import fraction_bits
+from samebits.ir.composites.pairs import two_sum
 from samebits.ir.functions import composite
 from samebits.ir.types import (
     ALL,
@@ -69,10 +70,7 @@ def _to_odd_float32(x: Value) -> Value:
 @composite("fma", HALVES)
 def fma(a: Value, b: Value, c: Value) -> Value:
     """The product is exact in float64, and so is the error of the sum."""
-    product, addend = astype(a, F64) * astype(b, F64), astype(c, F64)
-    total = product + addend
-    from_addend = total - product
-    error = (product - (total - from_addend)) + (addend - from_addend)
+    total, error = two_sum(astype(a, F64) * astype(b, F64), astype(c, F64))
     return astype(_made_odd(total, error < 0.0, error > 0.0), a.dtype)
 
 

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 
 from samebits.ir import ops
+from samebits.ir.composites.constants import ROOT_HALF
 from samebits.ir.functions import expansion
 from samebits.ir.gates import CODES, FACTORS, KINDS
 from samebits.ir.types import F64, I64, Data
 from samebits.ir.value import Value, call, lookup, where
 
-_ROOT_HALF = 0.7071067811865476
-_CONSTANTS = np.array([0.0, 1.0, 0.5, _ROOT_HALF])
+_CONSTANTS = np.array([0.0, 1.0, 0.5, ROOT_HALF])
 # FACTORS starts with the cosines of this many angles, and then their sines.
 _ANGLES = 5
 _PARAMETERS = 3

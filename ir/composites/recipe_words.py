@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from samebits.ir import ops
+from samebits.ir.composites.constants import ROOT_HALF
 from samebits.ir.functions import expansion
 from samebits.ir.recipe.rewrite import rewrite
 from samebits.ir.recipe.rows import HADAMARD, Part, Rewritten
@@ -16,7 +17,6 @@ from samebits.ir.table import GateTable
 from samebits.ir.types import BOOL, C128, I32, I64, Data
 from samebits.ir.value import Value, call, where
 
-_ROOT_HALF = 0.7071067811865476
 # A smaller square may have lost digits, and the number is then too small to matter.
 _TINY_SQUARE = 2.0**-900
 _PHASES = (Part.COMMON, Part.AFTER, Part.AFTER_CONJUGATE, Part.BEFORE)
@@ -80,7 +80,7 @@ def _run_matrices(matrices: Value, runs: Sequence[Sequence[int]]) -> list[Value]
     entries = np.arange(len(gates)) % 4
     first = np.maximum(gates, 0) * 8 + 2 * entries
     given = call("complex", _take(matrices, first), _take(matrices, first + 1))
-    hadamard = np.where(entries == 3, -_ROOT_HALF, _ROOT_HALF).astype(C128)
+    hadamard = np.where(entries == 3, -ROOT_HALF, ROOT_HALF).astype(C128)
     given = where(_column(given, gates == HADAMARD), _column(given, hadamard), given)
     products = _trees(given, np.array(list(map(len, runs))), 4, _matrix_product)
     return [_take(products, np.arange(len(runs)) * 4 + k) for k in range(4)]

@@ -56,14 +56,8 @@ class ScanOp(DefinedOp, definition=ops.SCAN):
 class DotOp(DefinedOp, definition=ops.DOT): ...
 
 
-class ArgsortOp(DefinedOp, definition=ops.ARGSORT): ...
-
-
 class ScatterOp(DefinedOp, definition=ops.SCATTER):
     headline = "fn"
-
-
-class PhiloxOp(DefinedOp, definition=ops.PHILOX): ...
 
 
 ARRAY = Dialect("array", classes_of("array"), [BytesAttr])

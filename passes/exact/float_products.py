@@ -23,6 +23,7 @@ from xdsl.ir import Block, BlockArgument, Region
 from xdsl.passes import ModulePass
 
 from samebits.ir.builder import IRBuilder
+from samebits.ir.composites.floats import ROUNDER
 from samebits.ir.dialects.kernel import SweepOp, yielded
 from samebits.ir.formats import FRACTION_BITS
 from samebits.ir.kernel_builder import BodyBuilder
@@ -32,7 +33,6 @@ from samebits.passes.exact.simplify import known, made_by
 from samebits.passes.exact.specialize import ROWS, set_bodies
 
 SMALL = "small_"
-ROUNDER = 1.5 * 2.0**52
 
 
 class Term(NamedTuple):

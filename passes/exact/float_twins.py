@@ -11,6 +11,7 @@ from functools import partial, reduce
 from xdsl.ir import Block
 
 from samebits.ir.builder import IRBuilder
+from samebits.ir.composites.floats import ROUNDER
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import yielded
 from samebits.ir.formats import FRACTION_BITS
@@ -18,7 +19,6 @@ from samebits.ir.kernel_builder import BodyBuilder
 from samebits.ir.types import F64, I32, U32, U64
 from samebits.ir.value import Value, call, fma, where
 from samebits.passes.exact.float_products import (
-    ROUNDER,
     NoMatch,
     Term,
     operands_of,
