@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from samebits.runtime.evidence import LEVELS, Evidence
+from samebits.runtime.evidence import WEAKEST_FIRST, Evidence
 
 
 class Tally:
@@ -61,10 +61,13 @@ class Tally:
             coverage["cited"] = not self._fresh_words
         coverage |= {"runs": dict(self._runs), "compared_runs": self._compared_runs}
         coverage |= {"probe": main.coverage["probe"]} if "probe" in main.coverage else {}
+        if tests := [e.coverage["self_test"] for e in every if "self_test" in e.coverage]:
+            # A pack's test only grows. The counts of kernels are of one program each.
+            coverage["self_test"] = {k: max(t[k] for t in tests) for k in ("exercises", "words")}
         return Evidence(
             device,
             next((e.provenance for e in every if e.provenance != "silicon"), "silicon"),
-            min((evidence.check for evidence in every), key=LEVELS.index),
+            min((evidence.check for evidence in every), key=WEAKEST_FIRST.index),
             coverage,
             tuple(dict(item for e in every for item in e.passed_over).items()),
             tuple(dict.fromkeys([*(work for e in every for work in e.host_work), *self.host_work])),
