@@ -21,6 +21,7 @@ from samebits.frontend.evaluate import buffer_of
 from samebits.frontend.graph import Node, caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, TraceError, UnavailableError, UnsupportedError
 from samebits.runtime import devices as known
+from samebits.runtime.allowance import require_shots
 from samebits.runtime.evidence import FULL, PROBE, Evidence, check_level, checking
 
 if TYPE_CHECKING:
@@ -127,7 +128,8 @@ def _circuit_run(
     def sample(device: str) -> tuple[tuple[str, ...], Evidence | None]:
         with checking(check):
             runs = shots_of(circuit, format, device, initial, optimize, seed, MAX_TRIPS)
-            records = np.concatenate(list(runs.records(whole_number(shots, "shots", 1))))
+            count = require_shots(whole_number(shots, "shots", 1))
+            records = np.concatenate(list(runs.records(count)))
         return (digest(records),), runs.evidence
 
     type = state_type(circuit, format, optimize)
