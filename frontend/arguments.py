@@ -11,7 +11,7 @@ from samebits.frontend import trees
 from samebits.frontend.array import Array, asarray
 from samebits.frontend.graph import caller
 from samebits.ir.errors import TraceError
-from samebits.ir.types import ALL, BOOL, C128, F64, I64, U64, Data, DType
+from samebits.ir.types import ALL, BOOL, C128, F64, I64, U64, Data, DType, with_plain_bools
 
 NUMBERS: dict[type, DType] = {bool: BOOL, int: I64, float: F64, complex: C128}
 _NO_OWNER: Any = object()
@@ -46,7 +46,7 @@ def as_operand(value: Any) -> Array | Data:
     # `asarray` refuses a masked array, whose mask would be lost.
     is_plain = isinstance(value, np.ndarray | np.generic) and not hasattr(value, "mask")
     if is_plain and value.dtype in ALL:
-        return np.asarray(value)
+        return with_plain_bools(np.asarray(value))
     return asarray(value)
 
 

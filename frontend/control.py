@@ -16,7 +16,7 @@ from samebits.frontend.evaluate import evaluate, pieces, pieces_of, require_conc
 from samebits.frontend.graph import Node, caller
 from samebits.frontend.transforms.context import peeked
 from samebits.ir.errors import TraceError
-from samebits.ir.types import ALL, canonical
+from samebits.ir.types import ALL, canonical, with_plain_bools
 from samebits.runtime.devices import open_device
 
 __all__ = ["Stream", "async_eval", "describe", "digest", "eval"]
@@ -115,6 +115,8 @@ def digest(value: Any) -> str:
     """BLAKE3 of the little-endian bytes in C order, as 64 hex digits."""
     is_plain = type(value) is np.ndarray and value.dtype in ALL
     hasher = blake3(max_threads=1)
-    for piece in pieces_of(value) if is_plain else pieces(peeked(asarray(value).node)):
+    for piece in (
+        pieces_of(with_plain_bools(value)) if is_plain else pieces(peeked(asarray(value).node))
+    ):
         hasher.update(canonical(piece).view(np.uint8).data)
     return hasher.hexdigest()

@@ -41,6 +41,9 @@ COMPLEX = frozenset({C64, C128})
 NATIVE = BOOLS | INTEGERS | FLOATS
 ALL = NATIVE | HALVES | COMPLEX
 
+# Up to this size, looking at bytes in Python is faster than starting a reduction in NumPy.
+_SHORT = 512
+
 
 class ArrayType(NamedTuple):
     shape: Shape
@@ -150,3 +153,19 @@ def canonical(data: Data) -> Data:
     parts = parts.copy()
     parts[is_nan] = np.nan
     return parts.view(data.dtype).reshape(data.shape)
+
+
+def with_plain_bools(data: Data) -> Data:
+    """
+    NumPy takes any byte but 0 for True, and kernels take only 1. It copies only if it must.
+
+    >>> with_plain_bools(np.array([0, 1, 255], U8).view(BOOL)).view(U8).tolist()
+    [0, 1, 1]
+    """
+    if data.dtype != BOOL:
+        return data
+    if data.size <= _SHORT:
+        is_plain = not data.tobytes().strip(b"\0\1")
+    else:
+        is_plain = data.view(U8).max() <= 1
+    return data if is_plain else np.asarray(data.view(U8) != 0)

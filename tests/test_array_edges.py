@@ -148,3 +148,13 @@ def test_a_parameter_never_wraps():
     for param in (2**63, (1, 2**63)):
         with pytest.raises(sb.TooLargeError):
             encode(param)
+
+
+@pytest.mark.parametrize("repeats", [1, 300])
+def test_any_byte_but_zero_is_true(repeats):
+    """Pillow's one-bit images are such arrays."""
+    odd = np.tile(np.uint8([0, 1, 2, 255]), repeats).view(bool)
+    plain = np.tile([False, True, True, True], repeats)
+    assert sb.asarray(odd).tobytes() == plain.tobytes()
+    assert sb.digest(odd) == sb.digest(plain)
+    assert sb.compile(lambda pair: pair[0][::-1])([odd]).tobytes() == plain[::-1].tobytes()

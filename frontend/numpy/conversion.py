@@ -13,7 +13,7 @@ from samebits.frontend.numpy import views
 from samebits.frontend.numpy.arguments import MAX_RANK, PYTHON_NUMBERS, as_dtype
 from samebits.ir.errors import Error, TraceError
 from samebits.ir.float_mode import default_rounding
-from samebits.ir.types import BF16, COMPLEX, INTEGERS, Data, DType
+from samebits.ir.types import BF16, COMPLEX, INTEGERS, Data, DType, with_plain_bools
 
 
 class NumberTooLargeError(TraceError, OverflowError):
@@ -61,7 +61,7 @@ def _host_data(value: Any, dtype: DType | None) -> Data:
         raise TraceError(f"cannot make an array: {error}", where=caller()) from None
     if isinstance(value, np.ma.MaskedArray):
         raise TraceError("masked arrays are not supported", where=caller(), hint="use .filled()")
-    return data.astype(as_dtype(data.dtype), copy=False)
+    return with_plain_bools(data.astype(as_dtype(data.dtype), copy=False))
 
 
 def from_host(value: Any, dtype: DType | None, device: str | None) -> Array:
