@@ -3,6 +3,9 @@
 import itertools
 import json
 import signal
+import subprocess
+import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -75,3 +78,15 @@ def refused(folder, message):
     with pytest.raises(sb.TraceError, match=message):
         yield
     assert contents() == before
+
+
+def started(folder, *args, launcher=()):
+    """The command, once it has made another save."""
+    before = saved(folder)
+    command = [*launcher, sys.executable, "-m", "samebits", "run", *args, "--checkpoint", folder]
+    command = [*map(str, command), "--checkpoint-every", "0"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    while saved(folder)[-1:] <= before[-1:]:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.005)
+    return process

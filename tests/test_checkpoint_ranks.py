@@ -2,13 +2,15 @@
 
 import errno
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
 import samebits as sb
 from samebits.frontend.checkpoints import pace, saves
 from samebits.frontend.checkpoints.resume import Stopped
-from tests.checkpointed import DYNAMIC, manifest, refused, results, resumed_at, run, saved
+from tests.checkpointed import DYNAMIC, manifest, refused, results, resumed_at, run, saved, started
 from tests.helpers import random_circuit
 from tests.threaded_ranks import on_ranks, outcomes
 
@@ -88,3 +90,19 @@ def test_all_ranks_refuse_another_programs_folder(tmp_path):
 def test_a_folder_that_a_rank_cannot_see_is_found_at_once(tmp_path):
     with pytest.raises(sb.TraceError, match="rank 1 cannot see .*\n.*all the ranks share"):
         on_ranks(2, lambda comm: run(CIRCUIT, tmp_path / str(comm.rank), comm=comm))
+
+
+def test_mpiexec_hands_on_sigterm(tmp_path):
+    pytest.importorskip("mpi4py")
+    if not (mpiexec := Path(sys.executable).with_name("mpiexec")).exists():
+        pytest.skip("the extra mpi is not installed")
+    folder, file = tmp_path / "saves", tmp_path / "a.qasm"
+    file.write_text((circuit := random_circuit(5, 300, 3)).to_qasm())
+    options = file, "--mpi", "--device", "interpreter"
+    with started(folder, *options, launcher=[mpiexec, "-n", 2]) as process:
+        process.terminate()
+        message = process.stderr.read()
+    position = manifest(folder)["position"]
+    assert process.returncode and message.count(f"stopped by SIGTERM after {position} of") == 1
+    found = run(circuit, folder)
+    assert (found["digest"], resumed_at(found)) == (run(circuit)["digest"], position)

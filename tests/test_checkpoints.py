@@ -5,8 +5,6 @@ import itertools
 import json
 import random
 import shutil
-import subprocess
-import sys
 import time
 import tracemalloc
 
@@ -31,6 +29,7 @@ from tests.checkpointed import (
     resumed_at,
     run,
     saved,
+    started,
     stop,
 )
 from tests.helpers import QASM3, random_circuit, samebits
@@ -219,19 +218,6 @@ def test_the_pace(monkeypatch, every, share, fixed, per_gate, stride_seconds, ga
     assert seconds == pytest.approx(stride_seconds, rel=0.05)
     for found, wanted in zip(np.diff(times)[[0, -1]], gaps):
         assert wanted <= found + 1e-6 <= wanted + 1.1 * stride_seconds
-
-
-def started(folder, *args):
-    """The command, once it has made another save."""
-    before = saved(folder)
-    command = [sys.executable, "-m", "samebits", "run", *map(str, args), "--checkpoint", folder]
-    process = subprocess.Popen(
-        [*command, "--checkpoint-every", "0"], stderr=subprocess.PIPE, text=True
-    )
-    while saved(folder)[-1:] <= before[-1:]:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.005)
-    return process
 
 
 def test_the_command_survives_signals_and_says_that_it_resumed(tmp_path):
