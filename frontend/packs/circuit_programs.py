@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from samebits.codegen.known_answers import Answer, Input, Made, Pattern
+from samebits.codegen.known_answers import Answer, Made, Pattern
 from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.nodes import applied, matrices_of, start_and_gates, state_type
 from samebits.frontend.dynamic import programs
 from samebits.frontend.dynamic.plan import Stretch, plan_of
 from samebits.frontend.dynamic.states import padded_rows, part_of
+from samebits.frontend.evaluate import leaf, read
 from samebits.frontend.graph import Node, count_uses, list_graph, record
 from samebits.frontend.modules import to_module
 from samebits.ir import ops
@@ -35,7 +36,7 @@ from samebits.runtime.packs.inputs import made_up, pattern_of, state_words
 
 # A kernel's text depends on its first extent only through a few thresholds. One of these counts
 # lies between each two.
-_SHOTS = (64, 1, 1 << 16, 1 << 20)
+_SHOTS = (64, 4, 1, 1 << 16, 1 << 20)
 # A dynamic circuit never reads the weights of a larger state.
 _MOST_WEIGHTS = 1 << 24
 _WRITTEN_KINDS = np.array([k for k, kind in enumerate(KINDS) if kind.name not in RECIPE_KINDS], I64)
@@ -96,7 +97,7 @@ def _readings(circuit: Circuit) -> Iterator[_Reading]:
     stream = np.array([7, 0, 0], U64)
     for count in _SHOTS:
         sample = partial(programs.sample, count=count)
-        yield _Reading(f"{count} shots", sample, lambda _: [stream], "indices")
+        yield _Reading(f"a sample of {count}", sample, lambda _: [stream], "indices")
     if not circuit.is_dynamic:
         return
     yield _Reading("a measurement", programs.halves, lambda mask: [np.array(mask, I64)])
@@ -109,13 +110,16 @@ def _readings(circuit: Circuit) -> Iterator[_Reading]:
         yield _Reading("the weights", programs.weights, lambda _: [], "rows")
 
 
-def _reading_module(reading: _Reading, state: ArrayType) -> ModuleOp:
-    types = [state, *(ArrayType(data.shape, data.dtype) for data in reading.scalars(1))]
-    arguments = [Node(type) for type in types]
-    results = reading.compute(*map(Array, arguments))
-    return _module(
-        [x.node for x in (results if isinstance(results, tuple) else [results])], arguments
-    )
+def _reading_module(
+    reading: _Reading, state: ArrayType, mask: int
+) -> tuple[ModuleOp, tuple[Pattern, ...]]:
+    """The module, and its inputs after the state."""
+    arguments = [Node(state), *map(leaf, reading.scalars(mask))]
+    made = reading.compute(*map(Array, arguments))
+    results = [array.node for array in (made if isinstance(made, tuple) else [made])]
+    # It may have captured some more.
+    _, arguments = list_graph(results, count_uses(results), arguments)
+    return _module(results, arguments), tuple(pattern_of(read(node)) for node in arguments[1:])
 
 
 class _SparseState:
@@ -131,14 +135,11 @@ class _SparseState:
         gates, matrices = circuits.mixing(FEW_QUBITS, 1)
         targets = self._places[gates.targets].astype(gates.targets.dtype)
         spread = GateTable(qubits, gates.kinds, targets, self._spread(gates.controls))
-        self.module, self.matrices = (
-            circuits.from_basis(state, spread, matrices),
-            pattern_of(matrices),
-        )
+        self.module = circuits.from_basis(state, spread, matrices)
+        self.matrices = pattern_of(matrices)
         self._small = ArrayType((1 << FEW_QUBITS, 2), state.dtype)
         small = circuits.from_basis(self._small, gates, matrices)
         self._words = pattern_of(answers.interpret(small, [self.matrices], {})[0])
-        self.mask = 1 << qubits - 1
 
     def _spread(self, indices: Data) -> Data:
         return np.asarray(
@@ -146,9 +147,8 @@ class _SparseState:
         )
 
     def answers(self, reading: _Reading) -> Iterator[Answer]:
-        given = (self._words, *map(pattern_of, reading.scalars(1 << FEW_QUBITS - 1)))
-        results = answers.interpret(_reading_module(reading, self._small), given, {})
-        for number, data in enumerate(results):
+        module, rest = _reading_module(reading, self._small, 1 << FEW_QUBITS - 1)
+        for number, data in enumerate(answers.interpret(module, (self._words, *rest), {})):
             runs: answers.Runs = ((0, data.size),)
             if reading.gives == "rows":
                 width, rows = data[0].size, self._spread(np.arange(len(data))).tolist()
@@ -182,11 +182,9 @@ def builder_of(circuit: Circuit, format: str, optimize: int) -> Callable[[Builde
     def wanted() -> tuple[list[Wanted], list[tuple[_Reading, Wanted]]]:
         readings = []
         for reading in _readings(circuit):
-            given = (state_words(state), *map(pattern_of, reading.scalars(1 << qubits - 1)))
-            module = _reading_module(reading, state)
-            readings.append(
-                (reading, Wanted(reading.name, module, [[given]], None, reading.donated))
-            )
+            module, rest = _reading_module(reading, state, 1 << qubits - 1)
+            choices = [[(state_words(state), *rest)]]
+            readings.append((reading, Wanted(reading.name, module, choices, None, reading.donated)))
         return list(_gate_programs(circuit, state, optimize)), readings
 
     def build(builder: Builder) -> None:
@@ -199,7 +197,7 @@ def builder_of(circuit: Circuit, format: str, optimize: int) -> Callable[[Builde
                 builder.add(one)
             elif builder.lacks((source := builder.lower(one.module, one.donated)).schedule):
                 made = Made(builder.link(builder.lower(sparse.module)), (sparse.matrices,))
-                given: tuple[Input, ...] = (made, *map(pattern_of, reading.scalars(sparse.mask)))
+                given = (made, *one.choices[0][0][1:])
                 builder.exercise(one.name, builder.link(source), given, sparse.answers(reading))
         builder.add_small(circuits.from_large_words(state.dtype, min(max(qubits, 2), MANY_QUBITS)))
 

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from samebits.codegen import encoding, linking
 from samebits.codegen.control_steps import walk
-from samebits.codegen.known_answers import Answer, Build, Exercise, Input, Pattern
+from samebits.codegen.known_answers import Answer, Build, Exercise, Input, Made, Pattern
 from samebits.codegen.program import BufferSpec, Launch, Program, Schedule, Source, Target
 from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.builder import IRBuilder
@@ -115,7 +115,8 @@ class Builder:
     def exercise(
         self, name: str, program: Program, inputs: Inputs, known: Iterable[Answer]
     ) -> None:
-        kernels = linking.kernels_of(program.schedule)
+        programs = [program, *(given.program for given in inputs if isinstance(given, Made))]
+        kernels = {entry for one in programs for entry in linking.kernels_of(one.schedule)}
         self._exercises.append(Exercise(name, program, inputs, tuple(known), (*sorted(kernels),)))
         self._covered |= kernels
 
