@@ -1,5 +1,6 @@
 """The IREE backend for CPUs."""
 
+import contextlib
 import importlib.util
 import os
 from collections.abc import Sequence
@@ -88,7 +89,9 @@ class _Emitter:
 @cache
 def compiler() -> tuple[Path, str]:
     """Its path and version, found without importing its package, which is slow."""
-    spec = importlib.util.find_spec("iree.compiler") if importlib.util.find_spec("iree") else None
+    spec = None
+    with contextlib.suppress(ImportError):
+        spec = importlib.util.find_spec("iree.compiler")
     for folder in (spec.submodule_search_locations or ()) if spec else ():
         for path in Path(folder, "_mlir_libs").glob("iree-compile*"):
             return path, Path(folder, "version.py").read_text()

@@ -5,6 +5,7 @@ Those bytes have no names or lines, so the pack keeps these beside them, for err
 """
 
 import json
+import math
 import struct
 from array import array
 from collections.abc import Iterator
@@ -17,15 +18,16 @@ from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.storage import Event, Storage
 from samebits.frontend.classical import expressions
 from samebits.frontend.classical.expressions import Bits, Constant, Index, Operation, Pick, Variable
+from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.classical.types import Type
 from samebits.frontend.packs.listings import read_origins, read_place, short_name, spell_place
 from samebits.ir.errors import TraceError
 from samebits.ir.gates import KINDS
 from samebits.ir.table import MAX_QUBITS, GateTable
+from samebits.runtime.allowance import allowed, or_raise
 from samebits.runtime.packs.container import Members
 
 _HEAD = struct.Struct("<cQ")
-_MOST_BITS = 1 << 24
 _DEPTHS = {"if": 1, "while": 1, "close": -1}
 _INSIDE = ("elif", "else", "close", "break", "continue")
 _OTHERS = ("measurement", "reset", "gate", "assign", "end")
@@ -58,6 +60,19 @@ def _items(data: memoryview) -> Iterator[Any]:
             yield None if tag == b"n" else bool(body[0]) if tag == b"b" else bytes(body)
 
 
+def _require_allowed(count: int, limit: str, what: str) -> None:
+    if count > (most := getattr(allowed(), limit)):
+        hint = or_raise(limit, "pack a smaller circuit")
+        raise TraceError(f"the circuit has over {most:,} {what}", hint=hint)
+
+
+def _type(fields: Any) -> Type:
+    kind = Type(*fields)
+    _require_allowed(kind.bits, "width", "bits in one value")
+    _require_allowed(math.prod(kind.shape), "elements", "elements in one array")
+    return kind
+
+
 def _constant(value: Any, kind: Type) -> Any:
     if kind.shape:
         return tuple(_constant(item, kind.item) for item in value)
@@ -78,15 +93,15 @@ class _Expressions:
     def read(self, item: Any) -> Any:
         match item:
             case ("constant", kind, value):
-                return Constant(_constant(value, Type(*kind)), Type(*kind))
+                return Constant(_constant(value, _type(kind)), _type(kind))
             case ("variable", kind, number):
-                return self._variables.setdefault(number, Variable(Type(*kind)))
+                return self._variables.setdefault(number, Variable(_type(kind)))
             case ("bits", kind, members):
-                return Bits(self._among(members, self._bits), Type(*kind))
+                return Bits(self._among(members, self._bits), _type(kind))
             case ("index", kind, base, keys):
-                return Index(self.read(base), self.read(keys), Type(*kind))
+                return Index(self.read(base), self.read(keys), _type(kind))
             case ("operation", kind, op, args):
-                return Operation(op, self.read(args), Type(*kind))
+                return Operation(op, self.read(args), _type(kind))
             case ("pick", members, index):
                 return Pick(self._among(members, self._qubits), self.read(index))
             case tuple():
@@ -133,14 +148,17 @@ def _require_sound(storage: Storage, qubits: int) -> None:
         raise ValueError("a block is never closed")
 
 
+@with_room
 def read_circuit(ir: dict[str, Any], members: Members) -> Circuit:
     data, names = members[ir["member"]], json.loads(members[ir["names"]])
     if not data.startswith(encoding.HEADER):
         raise ValueError("its circuit is in an unknown encoding")
     (fields,) = _items(memoryview(data)[len(encoding.HEADER) :])
     qubits, widths, kinds, targets, controls, params, events = fields
-    if qubits > MAX_QUBITS or min(widths, default=1) < 1 or sum(widths) > _MOST_BITS:
-        raise TraceError(f"a pack's circuit has at most {MAX_QUBITS} qubits and {_MOST_BITS} bits")
+    if qubits > MAX_QUBITS or min(widths, default=1) < 1:
+        raise ValueError("it has too many qubits, or an empty register")
+    _require_allowed(sum(widths), "width", "bits")
+    _require_allowed(len(kinds), "gates", "gates")
     circuit = Circuit(qubits)
     circuit.registers = dict(zip(map(str, names["registers"]), widths, strict=True))
     storage, reader = circuit.storage, _Expressions(qubits, sum(widths))

@@ -162,7 +162,10 @@ def _gate_programs(circuit: Circuit, state: ArrayType, optimize: int) -> Iterato
     yield _matrices(circuit)
     if not circuit.is_dynamic:
         first, gates = start_and_gates(circuit, state, 0)
-        yield _gates(first, gates, matrices_of(circuit).type.shape[0], optimize)
+        yield _gates(first, gates, rows := matrices_of(circuit).type.shape[0], optimize)
+        # For a run in strides, each of which rounds its matrices as they come.
+        plain = empty.h(0).storage.table(empty.num_qubits)
+        yield from (_gates(first, plain, count, 0) for count in (padded_rows(1), 2 * rows))
     else:
         # The first state, and gates that a shot decides, are circuits by themselves.
         none = empty.storage.table(empty.num_qubits)

@@ -92,7 +92,8 @@ class PackedCircuit(Loaded):
     def simulate(self, **options: Any) -> State:
         """Like `samebits.simulate`, with its options by keyword."""
         with self.active():
-            return _PackedState(simulate(self.circuit, **self._options(options)).words, self._shelf)
+            state = simulate(self.circuit, **self._options(options))
+        return _PackedState(state.words, self._shelf) if type(state) is State else state
 
     def sample(self, shots: int = 1024, seed: int = 0, **options: Any) -> dict[str, int]:
         """Like `samebits.sample`, with its other options by keyword."""

@@ -69,5 +69,6 @@ def unpack(contents: Contents, device: str | None = None, check: str | None = No
         reason = f"it has or lacks {reason}" if isinstance(error, KeyError) else reason
         raise TraceError(
             f"this release cannot read the IR of {contents.name}: {reason}",
-            hint=f"it is from release {contents.manifest['release']}: upgrade, or pack it again",
+            hint=getattr(error, "hint", None)
+            or f"it is from release {contents.manifest['release']}: upgrade, or pack it again",
         ) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import io
 import json
 import os
 import sys
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
 
-from samebits.cli import files, receipts
+from samebits.cli import files, mpi, receipts
 from samebits.frontend.packs import api
 from samebits.ir.errors import TraceError
 
@@ -59,6 +60,23 @@ def _circuit_in(file: str, trust: str | None) -> PackedCircuit:
     return packed
 
 
+def _packed(file: str, trust: str | None, use_mpi: bool) -> PackedCircuit | None:
+    """Under MPI only the first rank has standard input, and a failure on one must end them all."""
+    if not use_mpi:
+        return _circuit_in(file, trust) if _is_pack(file) else None
+    from samebits.runtime.ranks.mpi import join
+
+    group, _ = join(mpi.communicator(True))
+    with group.together():
+        if all(group.gather(file == "-")):
+            own = b"" if group.rank else sys.stdin.buffer.read()
+            sys.stdin = io.TextIOWrapper(io.BufferedReader(io.BytesIO(group.gather_bytes(own)[0])))
+        elif file == "-":
+            # The command refuses ranks that differ in this.
+            return None
+        return _packed(file, trust, False)
+
+
 def _may_run(packed: PackedCircuit, trust: str | None) -> bool:
     """Whoever demands a receipt's signer would not want a stranger's native code to replay it."""
     if trust is None:
@@ -81,11 +99,11 @@ def taking_packs(command: _Command, runs: bool = False) -> _Command:
     @functools.wraps(command)
     def wrapped(context: typer.Context, **options: Any) -> None:
         file, trust = options[name], None if is_replay else options.pop("trust")
-        if file is None or (is_replay and file == options["file"]) or not _is_pack(file):
+        is_given = file is not None and not (is_replay and file == options["file"])
+        if not is_given or not (packed := _packed(file, trust, options.get("use_mpi", False))):
             if trust is not None:
                 raise TraceError("--trust demands a signed pack, and this is no pack")
             return command(**options)
-        packed = _circuit_in(file, trust)
         if options.get("inputs"):
             hint = "give --input to `samebits pack`"
             raise TraceError("a pack's circuit has the values of its inputs already", hint=hint)
