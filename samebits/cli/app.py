@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import samebits
-from samebits.cli import compiler, machine, receipts, run, speed, verify
+from samebits.cli import compiler, machine, packs, receipts, run, speed, verify
 from samebits.ir import errors, interrupts
 from samebits.ir.float_mode import default_rounding
 
@@ -36,14 +36,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    run.run,
-    verify.verify,
-    receipts.receipt,
+    packs.taking_packs(run.run, runs=True),
+    packs.taking_packs(verify.verify, runs=True),
+    packs.taking_packs(packs.pack),
+    packs.taking_packs(receipts.receipt, runs=True),
     receipts.keygen,
     receipts.certify,
-    speed.tune,
-    speed.bench,
-    compiler.emit,
+    packs.taking_packs(speed.tune),
+    packs.taking_packs(speed.bench),
+    packs.taking_packs(compiler.emit),
     compiler.opt,
     machine.devices,
     machine.cache,
