@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from samebits.frontend.checkpoints.saves import Manifest
-from samebits.runtime.evidence import LEVELS, Evidence
+from samebits.runtime.evidence import WEAKEST_FIRST, Evidence
 
 Run = dict[str, Any]
 _OF_THE_LAST_RUN = ("probe", "ranks")
@@ -37,7 +37,7 @@ def combined(start: Manifest, runs: Sequence[Run], own: Evidence | None) -> Evid
     return Evidence(
         runs[-1]["device"],
         next((run["provenance"] for run in runs if run["provenance"] != "silicon"), "silicon"),
-        min((run["check"] for run in runs), key=LEVELS.index),
+        min((run["check"] for run in runs), key=WEAKEST_FIRST.index),
         {**_coverage(runs, is_cited), **last, "resumed": resumed},
         own.passed_over if own else (),
         tuple(dict.fromkeys(work for run in runs for work in run["host_work"])),

@@ -18,7 +18,7 @@ from samebits.ir.errors import Error, MismatchError, TraceError
 from samebits.ir.types import U8, Data
 from samebits.runtime.device import CHUNK_BYTES
 from samebits.runtime.documents import NUMERICS, Document, parse_json
-from samebits.runtime.evidence import LEVELS
+from samebits.runtime.evidence import WEAKEST_FIRST
 
 MANIFEST = "checkpoint.json"
 # A reader that wants part of a file must hash all of it.
@@ -50,7 +50,7 @@ def _is_record(run: Any) -> bool:
     return (
         isinstance(run, dict)
         and all(isinstance(run.get(name), kind) for name, kind in kinds.items())
-        and run.get("check") in LEVELS
+        and run.get("check") in WEAKEST_FIRST
         and all(isinstance(run["coverage"].get(name, 0), int) for name in ("words", "ranks"))
         and all(
             isinstance(text, str) and text.isprintable()
