@@ -23,7 +23,7 @@ from samebits.ir.table import GateTable
 from samebits.ir.types import F64, ArrayType
 from samebits.passes.exact.exchanges import plan_route
 from samebits.passes.exact.shares import Itinerary, Part, itinerary_of
-from samebits.runtime.evidence import LEVELS, Evidence
+from samebits.runtime.evidence import WEAKEST_FIRST, Evidence
 from samebits.runtime.progress import WATCHER
 from samebits.runtime.ranks.group import Group
 from samebits.runtime.sweeps import _words_fit
@@ -74,7 +74,7 @@ class Shares:
         return Evidence(
             every[0]["device"],
             next((one["provenance"] for one in every if one["provenance"] != "silicon"), "silicon"),
-            min((one["check"] for one in every), key=LEVELS.index),
+            min((one["check"] for one in every), key=WEAKEST_FIRST.index),
             coverage,
             tuple(dict(item for one in every for item in one["passed_over"].items()).items()),
             tuple(dict.fromkeys(work for one in every for work in one["host_work"])),
