@@ -18,6 +18,7 @@ from samebits.frontend.sharded import readout
 from samebits.frontend.sharded.shares import Shares
 from samebits.ir.internals import internal
 from samebits.ir.types import I64, U64, Data
+from samebits.runtime.allowance import require_shots
 
 _SHOTS_AT_ONCE = 1 << 20
 _OUTLINE = 256
@@ -81,6 +82,7 @@ class ShardedState(State):
             start = whole_number(start, "the first shot", limit=1 << 63)
             stop = whole_number(stop, "the last shot", start, 1 << 63)
             seed = whole_number(seed, "the seed", limit=1 << 64)
+            require_shots(stop - start, caller())
             with self._calling("sample", shots=[start, stop], seed=seed):
                 indices = np.empty(stop - start, I64)
                 for first in range(0, len(indices), _SHOTS_AT_ONCE):

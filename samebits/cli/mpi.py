@@ -21,6 +21,7 @@ from samebits.ir.errors import TraceError, UnavailableError
 from samebits.ir.extras import require
 from samebits.ir.table import MAX_QUBITS
 from samebits.runtime.machine import describe_bytes
+from samebits.runtime.reading import read_limited
 
 # Each machine may have its own copy of the file, and its own kind of device.
 _MAY_DIFFER = ("file", "device")
@@ -139,7 +140,7 @@ def on_ranks(command: Callable[..., None]) -> Callable[..., None]:
             }
             group.require_same(flags | {"reading standard input": options["file"] == "-"})
             if options["file"] == "-":
-                own = b"" if group.rank else sys.stdin.buffer.read()
+                own = b"" if group.rank else read_limited(sys.stdin.buffer, "<stdin>")
                 sys.stdin = io.TextIOWrapper(io.BytesIO(group.gather_bytes(own)[0]))
             run(options | (_unseen_outputs(options, stack) if group.rank else {}), group.size)
 
