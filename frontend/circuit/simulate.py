@@ -26,6 +26,7 @@ from samebits.ir.errors import MismatchError, OutOfRangeError, UnsupportedError
 from samebits.ir.float_mode import default_float_mode
 from samebits.ir.table import MAX_QUBITS
 from samebits.ir.types import U8, Data
+from samebits.runtime.allowance import require_shots
 from samebits.runtime.devices import device_name
 from samebits.runtime.evidence import checking
 from samebits.runtime.placement import fastest
@@ -221,7 +222,7 @@ def sample(
     {'001': 10}
     """
     with _together(comm) as require_same, checking(check):
-        shots = whole_number(shots, "shots")
+        shots = require_shots(whole_number(shots, "shots"), caller())
         seed = whole_number(seed, "the seed", limit=1 << 64)
         require_same({"the call": "sample", "shots": shots, "seed": seed})
         if is_dynamic_from(circuit, format, initial, optimize):
@@ -236,6 +237,7 @@ def measured_bits(
     circuit: Circuit, shots: int, seed: int, format: str, device: str | None, optimize: int = 0
 ) -> Data:
     """The shots of `sample` in order: a row for each, with a column for each classical bit."""
+    require_shots(shots, caller())
     if circuit.is_dynamic:
         runs = shots_of(circuit, format, device, 0, optimize, seed, MAX_TRIPS)
         return runs.bits(shots, circuit.num_clbits)

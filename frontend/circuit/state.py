@@ -20,6 +20,7 @@ from samebits.ir.errors import TraceError
 from samebits.ir.float_mode import default_rounding
 from samebits.ir.formats import format_name, one
 from samebits.ir.types import COMPLEX, F64, I32, I64, U64, Data
+from samebits.runtime.allowance import require_shots
 from samebits.runtime.evidence import Evidence
 
 _PAULI = re.compile(r"([IXYZ])([0-9]{1,9})")
@@ -108,7 +109,7 @@ class State:
     def sample_range(self, start: int, stop: int, seed: int | Array = 0) -> Array:
         """Shots `start` up to `stop` of that sequence, without the ones before."""
         start = whole_number(start, "the first shot", limit=1 << 63)
-        count = whole_number(stop, "the last shot", start, 1 << 63) - start
+        count = require_shots(whole_number(stop, "the last shot", start, 1 << 63) - start, caller())
         stream = _stream(seed, start)
         if not count:
             return asarray(np.zeros(0, I64), device=self.words.node.device)
