@@ -62,7 +62,8 @@ def compare(name: str, qubits: int, options: list[str], allowed: float) -> bool:
     assert (one["digest"], one["counts"]) == (two["digest"], two["counts"])
     ratios = two["seconds"] / one["seconds"], two_seconds / one_seconds
     print(
-        f"{name}: simulation {two['seconds']:.2f} s against {one['seconds']:.2f} ({ratios[0]:.2f}), "
+        f"{name}: simulation {two['seconds']:.2f} s against {one['seconds']:.2f} "
+        f"({ratios[0]:.2f}), "
         f"command {two_seconds:.2f} s against {one_seconds:.2f} ({ratios[1]:.2f}), "
         f"peak {peak / 1e6:.0f} MB",
         flush=True,
