@@ -87,7 +87,7 @@ def _rows(matrices: Value, order: Data) -> Value:
     return matrices.gather(firsts + builder.table(8 * order[:, None]).broadcast(shape))
 
 
-def _lower_apply(op: ApplyOp, builder: IRBuilder, tiling: Tiling) -> Value:
+def _lower_apply(op: ApplyOp, builder: IRBuilder, tiling: Tiling, moves_flips: bool) -> Value:
     state, matrices = map(builder.wrap, op.args)
     gates, initial, word = op.param("gates"), None, state.dtype
     if basis := _basis_behind(state):
@@ -97,7 +97,7 @@ def _lower_apply(op: ApplyOp, builder: IRBuilder, tiling: Tiling) -> Value:
         # Gates that run one at a time leave other amplitudes alone, so -0.0 has to go first.
         state = state + 0.0
 
-    if (order := gather_flips(gates, tiling)) is not None:
+    if moves_flips and (order := gather_flips(gates, tiling)) is not None:
         gates, matrices = gates.rows(order), _rows(matrices, order)
 
     sweep = SweepOp.make(
@@ -134,12 +134,14 @@ def _lower_overlaps(op: OverlapsOp, builder: IRBuilder, tiling: Tiling) -> Value
     return builder.insert(sweep)[2].reduce("add", 1).reshape(*op.type.shape)
 
 
-def _lower_gates(op: DefinedOp, builder: IRBuilder, hints: Hints) -> Value | None:
+def _lower_gates(
+    op: DefinedOp, builder: IRBuilder, hints: Hints, moves_flips: bool
+) -> Value | None:
     if not isinstance(op, ApplyOp | OverlapsOp):
         return None
     tiling = getattr(hints, format_name(dtype_of(op.args[0])))
     if isinstance(op, ApplyOp):
-        return _lower_apply(op, builder, tiling)
+        return _lower_apply(op, builder, tiling, moves_flips)
     return _lower_overlaps(op, builder, tiling)
 
 
@@ -164,11 +166,13 @@ class Sweeps(ModulePass):
     """Exact: tiles are independent, and each sees every gate in program order."""
 
     name = "sweeps"
+    # That saves sweeps, but reordering the matrices takes a kernel that a pack may lack.
+    moves_flips: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not any(isinstance(inner, ApplyOp | OverlapsOp | BasisOp) for inner in op.walk()):
             return
         hints = Hints.of(op)
-        rewrite(op, lambda inner, builder: _lower_gates(inner, builder, hints))
+        rewrite(op, lambda inner, builder: _lower_gates(inner, builder, hints, self.moves_flips))
         remove_dead_code(op)
         rewrite(op, _lower_basis)
