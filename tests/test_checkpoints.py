@@ -110,6 +110,7 @@ def test_the_record_claims_no_more_than_the_weakest_run(tmp_path):
     assert record("a", ("cpu", "full")) == ("cpu", "silicon", "full", "whole")
     assert record("b", ("cpu", "probe"), ("cpu", "full")) == ("cpu", "silicon", "probe", "sampled")
     assert record("c", ("cuda:emulated", "full")) == ("cpu", "emulated", "full", "whole")
+    assert run(circuit, tmp_path / "auto", device=None)["coverage"]["runs"].keys() == {"cpu"}
     idle = run(circuit, tmp_path / "a")
     assert idle["device"] == "cpu" and idle["coverage"]["cited"]
 

@@ -20,15 +20,21 @@ from samebits.frontend.checkpoints.pace import Pace
 from samebits.frontend.checkpoints.saves import Damaged, Manifest, Save
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.course import Course
+from samebits.frontend.circuit.nodes import state_type
 from samebits.frontend.circuit.state import State
 from samebits.frontend.digests import circuit_digest
 from samebits.frontend.dynamic.shots import Shots
 from samebits.ir.errors import Error, TraceError
 from samebits.ir.types import Data
+from samebits.runtime.devices import AUTO, device_name
 from samebits.runtime.documents import plain
 from samebits.runtime.evidence import Evidence
+from samebits.runtime.placement import fastest
 from samebits.runtime.progress import WATCHER, counting_shots
 from samebits.runtime.ranks.group import Group
+
+# A larger state is put on one device for good, even under auto.
+_ALWAYS_PLACED = 1 << 20
 
 
 class Stopped(Error):
@@ -147,6 +153,10 @@ class Checkpoint:
 
     def state(self, device: str | None, comm: Any) -> tuple[State, Evidence]:
         """Of a static circuit."""
+        nbytes = state_type(self.circuit, self.format, self.optimize).nbytes
+        if device_name(device) == AUTO and nbytes < _ALWAYS_PLACED:
+            # Else the short first strides would be interpreted, and name the whole run's device.
+            device = fastest(AUTO, nbytes).name
         course = Course(self.circuit, self.format, device, self.optimize, comm)
         group, length = course.group, len(course)
         folder, share = self._folder(group), course.type.nbytes // group.size
