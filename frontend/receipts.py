@@ -85,7 +85,6 @@ def _run(
 ) -> tuple[Any, list[dict[str, str]], Evidence]:
     """The result, its arrays' entries, and its record."""
     compiled = function.__func__ if isinstance(function, _Bound) else function
-    witnessed = _Witnessed(compiled, device, witness)
     if isinstance(function, _Bound):
         call = function._sort(args, kwargs)
     else:
@@ -93,6 +92,12 @@ def _run(
     if ENTERED.get() or _has_tracer(call.leaves):
         hint = "ask for the receipt of the outermost function"
         raise TraceError("a call that is being traced has no receipt", where=caller(), hint=hint)
+    return _run_sorted(_Witnessed(compiled, device, witness), call)
+
+
+def _run_sorted(
+    witnessed: _Witnessed, call: Arguments
+) -> tuple[Any, list[dict[str, str]], Evidence]:
     result = witnessed._call(call)
     arrays = [value for value in trees.flatten(result)[0] if isinstance(value, Array)]
     if not arrays or (evidence := arrays[0].evidence) is None:
@@ -245,6 +250,14 @@ def circuit_receipt(
         **_circuit_results(report, state),
     }
     return _issue("circuit", evidence_in(report), fields, key)
+
+
+def witnessed_call(compiled: Compiled, call: Arguments) -> tuple[Any, Callable[[Any], Receipt]]:
+    """The result of a call that is sorted already, and what issues its receipt with a key."""
+    fields: _Fields = {"tracer": tracer_digest()}
+    witnessed = _Witnessed(compiled, None, fields.update)
+    result, fields["outputs"], evidence = _run_sorted(witnessed, call)
+    return result, lambda key: _issue("function", evidence, fields, key)
 
 
 def with_receipt(

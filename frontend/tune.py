@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 BUDGET = 60.0
 
 
-def _gate_work(job: Job) -> tuple[bool, float]:
+def gate_work(job: Job) -> tuple[bool, float]:
     """A circuit also runs a program for its matrices, and a dynamic one has many stretches."""
     from samebits.ir.builder import main_of
     from samebits.ir.dialects.circuit import ApplyOp
@@ -72,7 +72,7 @@ def recorded(program: Any, device: str | None, /, *args: Any, **kwargs: Any) -> 
         kind = type(program).__name__
         raise TraceError(f"tune takes a function or a Circuit, got {kind}", where=caller())
     # The race has checks of its own, and must be able to replace a winner that has gone wrong.
-    weigh = _gate_work if isinstance(program, Circuit) else lambda job: 0
+    weigh = gate_work if isinstance(program, Circuit) else lambda job: 0
     with checking(PROBE), recording(weigh) as found:
         run(*args, **kwargs)
     return found

@@ -113,7 +113,12 @@ def _start_afresh() -> None:
     _builds = _Builds()
 
 
-atexit.register(lambda: _builds.close())
+def close() -> None:
+    """Kills the compilers, for a process that is ending."""
+    _builds.close()
+
+
+atexit.register(close)
 os.register_at_fork(after_in_child=_start_afresh)
 
 
