@@ -96,6 +96,8 @@ def receipt(
     _say(f"the receipt is intact, and {_signature(read, trust)}")
     _say(f"{read['subject']} {read['program']}")
     _say(f"ran on {read['device']} ({read['provenance']}), with the check {read['check']}")
+    if "resumed" in read["coverage"]:
+        _say("it went on from a checkpoint, and took the earlier work on that folder's word")
     if again:
         _say(f"replayed on {again.device} ({again.provenance}): the results are the same")
     else:
