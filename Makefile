@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/samebits run examples/grover.qasm --device cpu
 
+# Examples in the docs call mpiexec, which the environment brings.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --dist worksteal
+	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
