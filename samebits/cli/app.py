@@ -10,21 +10,11 @@ from typing import Annotated, Any
 import typer
 
 import samebits
-from samebits.cli import compiler, machine, packs, receipts, run, speed, verify
+from samebits.cli import compiler, machine, packs, receipts, run, serve, speed, verify
 from samebits.ir import errors, interrupts
 from samebits.ir.float_mode import default_rounding
+from samebits.runtime.statuses import status_of
 
-# 1: a check failed or a result left its range. 2: bad input. 3: the device cannot do it.
-_STATUSES: tuple[tuple[type[BaseException], int], ...] = (
-    (errors.OutOfRangeError, 1),
-    (errors.MismatchError, 1),
-    (errors.UnavailableError, 3),
-    (errors.BuildError, 3),
-    (errors.DeviceError, 3),
-    (MemoryError, 3),
-    (errors.Error, 2),
-    (OSError, 2),
-)
 _INTERRUPTED = 130
 
 app = typer.Typer(
@@ -42,6 +32,7 @@ for command in (
     packs.taking_packs(receipts.receipt, runs=True),
     receipts.keygen,
     receipts.certify,
+    serve.serve,
     packs.taking_packs(speed.tune),
     packs.taking_packs(speed.bench),
     packs.taking_packs(compiler.emit),
@@ -110,4 +101,4 @@ def main() -> None:
             error.where = None if error.where.file == typer.main.__file__ else error.where
         located = isinstance(error, errors.Error) and error.where is not None
         print(error if located else f"error: {str(error) or 'out of memory'}", file=sys.stderr)
-        sys.exit(next(status for kind, status in _STATUSES if isinstance(error, kind)))
+        sys.exit(status_of(error))
