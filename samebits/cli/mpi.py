@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
@@ -52,18 +53,12 @@ def communicator(use_mpi: bool) -> Any:
     return _world() if use_mpi else None
 
 
-def _start(use_mpi: bool) -> bool:
-    """It comes before the other options are read, so that a bad one is reported once."""
-    communicator(use_mpi)
-    return use_mpi
+def start_if_asked(arguments: list[str]) -> None:
+    """Before they are parsed, so that a bad one is reported once, and leaves no rank waiting."""
+    communicator(arguments[:1] == ["run"] and "--mpi" in takewhile("--".__ne__, arguments))
 
 
-Mpi = Annotated[
-    bool,
-    typer.Option(
-        "--mpi", is_eager=True, callback=_start, help="Share the state among mpiexec's ranks."
-    ),
-]
+Mpi = Annotated[bool, typer.Option("--mpi", help="Share the state among mpiexec's ranks.")]
 Plan = Annotated[
     bool, typer.Option("--plan", help="Print the ranks' memory and traffic, and run nothing.")
 ]
