@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import samebits
-from samebits.cli import compiler, machine, packs, receipts, run, serve, speed, verify
+from samebits.cli import compiler, machine, mpi, packs, receipts, run, serve, speed, verify
 from samebits.ir import errors, interrupts
 from samebits.ir.float_mode import default_rounding
 from samebits.runtime.statuses import status_of
@@ -82,6 +82,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     try:
         try:
+            mpi.start_if_asked(sys.argv[1:])
             app(prog_name="samebits")
         finally:
             gc.freeze()
