@@ -190,6 +190,8 @@ def _make(body: Callable[..., Any], dtypes: tuple[DType, ...]) -> Callable[..., 
     if not callable(body):
         raise TraceError(f"composite takes a function, got {body!r}", where=caller())
     name = re.sub(r"\W", "", getattr(body, "__name__", "composite"))
+    # xDSL cannot read back a string that it printed with other letters.
+    name = re.sub(r"\W", lambda letter: f"u{ord(letter[0]):04x}", name, flags=re.ASCII)
     if functions.is_built_in(name):
         message = f"{name} is the name of a built-in op"
         raise TraceError(message, where=caller(), hint="give the function another name")

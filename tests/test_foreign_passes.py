@@ -13,6 +13,7 @@ from samebits.ir.builder import main_of
 from samebits.ir.dialects.array import MapOp, ReduceOp
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.control import ControlOp, YieldOp
+from samebits.ir.text import from_text
 from samebits.runtime.checks import levels
 from tests.helpers import assert_same_bits
 from tests.test_pipelines import DEFAULT, doing
@@ -105,3 +106,12 @@ def test_xdsls_own_passes_keep_zeros_apart_and_checks_alive(after, device):
     assert_same_bits(function(X, np.int64(1))[0], np.where(X > 5, np.inf, -np.inf))
     with pytest.raises(IndexError):
         function(X, np.int64(4))[2].item()
+
+
+def test_a_composite_with_any_letters_in_its_name_reads_back():
+    def body(x):
+        return x + x
+
+    body.__name__ = "exp\N{GREEK SMALL LETTER SIGMA}"
+    traced = sb.compile(sb.composite(dtypes="int64")(body)).lower(X, target="cuda").stages["traced"]
+    assert first(from_text(traced), MapOp).fn.startswith("expu03c3#")
