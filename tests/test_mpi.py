@@ -103,6 +103,12 @@ def test_ranks_with_other_options_are_refused():
     assert done.stderr.count("the ranks differ in --shots: rank 0 has 5, and rank 1 has 6") == 1
 
 
+def test_a_rank_that_cannot_parse_its_options_is_not_waited_for():
+    command = (*RUN, "examples/grover.qasm", "--mpi")
+    done = mpiexec(1, *command, "--shoots", ":", "-n", 1, *command)
+    assert done.returncode != 0 and done.stderr.count("No such option") == 1
+
+
 @pytest.mark.parametrize(
     ("how", "said"),
     [

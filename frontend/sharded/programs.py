@@ -1,5 +1,7 @@
 """The device's part in keeping and reading a share, in ordinary ops."""
 
+import numpy as np
+
 from samebits.frontend.array import Array
 from samebits.frontend.compile import compile
 from samebits.frontend.dynamic import programs
@@ -32,8 +34,17 @@ def block_weights(words: Array, block: int) -> Array:
     return Array(record(ops.REDUCE, blocks.node, fn="add_saturating", axis=1))
 
 
-def _amplitudes(words: Array, index: Array) -> list[Array]:
-    return [Array(record(ops.GATHER, words.node, (index * 2 + k).node)) for k in (0, 1)]
+def weight_where(words: Array, mask: Array, kept: Array) -> Array:
+    """Of the amplitudes whose index has `kept` under the mask. Two such sums would store them."""
+    index = programs.positions((len(words),))
+    is_kept = index & mask.astype(index.dtype) == kept.astype(index.dtype)
+    weights = elementwise.where(is_kept, programs.weights(words), np.uint64(0))
+    return Array(record(ops.REDUCE, weights.node, fn="add_saturating", axis=0))
+
+
+def _amplitudes(words: Array, index: Array, swapped: Array | int = 0) -> list[Array]:
+    places = (index * 2 + (swapped ^ part) for part in (0, 1))
+    return [Array(record(ops.GATHER, words.node, place.node)) for place in places]
 
 
 def weights_within(words: Array, blocks: Array, block: int) -> Array:
@@ -51,15 +62,15 @@ def dots(words: Array, others: Array, string: Array) -> Array:
     first, flips, signs, turned = (string[k].astype(index.dtype) for k in range(4))
     wide = I64 if words.dtype == I32 else F64
     a_re, a_im = (part.astype(wide) for part in _amplitudes(words, index + first))
-    re, im = (part.astype(wide) for part in _amplitudes(others, index ^ flips))
-    b_re, b_im = elementwise.where(turned != 0, -im, re), elementwise.where(turned != 0, re, im)
+    # Each value is used once, so that none is stored.
+    b_re, b_im = (part.astype(wide) for part in _amplitudes(others, index ^ flips, turned))
+    b_re = b_re * (1 - 2 * turned).astype(wide)
     if wide == I64:
         products = a_re * b_re + a_im * b_im
     else:
         scaled = elementwise.apply("fma", a_im, b_im, a_re * b_re) * 2.0**WEIGHT_BITS
         products = elementwise.apply("rint", scaled).astype(I64)
-    is_odd = maps.apply("popcount", index & signs) & 1 != 0
-    signed = elementwise.where(is_odd, -products, products)
+    signed = products * (1 - 2 * (maps.apply("popcount", index & signs) & 1)).astype(I64)
     return Array(record(ops.REDUCE, signed.node, fn="add", axis=0))
 
 
@@ -67,5 +78,6 @@ FROM_BASIS = compile(from_basis, static=("table", "index", "word"))
 # It only moves words. A full check would compare the whole share again for each chunk.
 PUT = compile(put, donate="words", check=PROBE)
 BLOCK_WEIGHTS = compile(block_weights, static="block")
+WEIGHT_WHERE = compile(weight_where)
 WEIGHTS_WITHIN = compile(weights_within, static="block")
 DOTS = compile(dots)

@@ -9,7 +9,6 @@ import numpy as np
 from blake3 import blake3
 
 from samebits.frontend.array import Array
-from samebits.frontend.dynamic.programs import HALVES
 from samebits.frontend.dynamic.states import require_weight, running_sums
 from samebits.frontend.evaluate import buffer_of, leaf
 from samebits.frontend.sharded import exchange, programs
@@ -48,12 +47,19 @@ def digest(shares: Shares, words: Array) -> str:
     return str(shares.group.gather(hasher.hexdigest())[0])
 
 
+def _weight(shares: Shares, words: Array, mask: int = 0, kept: int = 0) -> int:
+    """Of this share's amplitudes whose index in the whole state has `kept` under the mask."""
+    inner = len(words) - 1
+    if (shares.rows.start ^ kept) & mask & ~inner:
+        return 0
+    run = partial(programs.WEIGHT_WHERE, words, *np.array([mask & inner, kept & inner], I64))
+    return int(np.asarray(shares.call("weight", run)))
+
+
 def halves(shares: Shares, words: Array, qubit: int) -> tuple[int, int]:
     """The whole state's weights where the qubit is 0, and where it is 1."""
-    mask = np.array(1 << qubit & len(words) - 1, I64)
-    own = [int(np.asarray(half)) for half in shares.call("halves", lambda: HALVES(words, mask))]
-    every = shares.group.gather(own[::-1] if shares.rows.start >> qubit & 1 else own)
-    zeros, ones = map(sum, zip(*every))
+    own = [_weight(shares, words, 1 << qubit, bit << qubit) for bit in (0, 1)]
+    zeros, ones = map(sum, zip(*shares.group.gather(own)))
     require_weight(zeros + ones)
     return zeros, ones
 
@@ -107,7 +113,7 @@ def _dots(shares: Shares, words: Array, others: Array, start: int, flips: int, s
 def expectations(shares: Shares, words: Array, masks: Data) -> Data:
     """One for each row of `pauli_masks`. Strings that flip the same ranks share a transfer."""
     group, buffer, strings = shares.group, buffer_of(words.node), masks.tolist()
-    halves(shares, words, 0)
+    require_weight(sum(group.gather(_weight(shares, words))))
     by_partner: dict[int, list[int]] = defaultdict(list)
     for term, (flips, _) in enumerate(strings):
         by_partner[group.rank ^ flips >> shares.local].append(term)
