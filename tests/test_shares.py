@@ -256,9 +256,9 @@ def test_cards_go_round_a_machines_ranks(monkeypatch):
 
     monkeypatch.setattr(nodes, "auto_names", lambda is_large: ["cuda", "cuda:1", "cuda:2", "cpu"])
     monkeypatch.setattr(nodes, "open_device", Card)
-    chosen = [nodes.device_for("cuda", nodes.Node(rank, 4), 8, "") for rank in range(4)]
+    chosen = [nodes.device_for("cuda", nodes.Node(rank, 4), 8, "").device for rank in range(4)]
     assert chosen == ["cuda", "cuda:1", "cuda:2", "cuda"]
-    assert nodes.device_for("cuda:0", nodes.Node(1, 4), 8, "") == "cuda"
+    assert nodes.device_for("cuda:0", nodes.Node(1, 4), 8, "").device == "cuda"
 
 
 def test_shares_that_fit_one_by_one_are_refused_together(monkeypatch):

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,7 @@ from samebits.passes.exact.shares import Itinerary, Part, itinerary_of
 from samebits.runtime.evidence import WEAKEST_FIRST, Evidence
 from samebits.runtime.progress import WATCHER
 from samebits.runtime.ranks.group import Group
+from samebits.runtime.ranks.nodes import Placed
 from samebits.runtime.sweeps import _words_fit
 
 
@@ -44,9 +46,10 @@ def _joint_coverage(every: list[dict[str, Any]], devices: list[str]) -> dict[str
 class Shares:
     """`whole` is the type of the whole state, and `rows` are this rank's amplitudes in it."""
 
-    def __init__(self, group: Group, whole: ArrayType, device: str | None):
+    def __init__(self, group: Group, whole: ArrayType, placed: Placed):
         length = whole.shape[0] // group.size
-        self.group, self.whole, self.device = group, whole, device
+        self.group, self.whole, self.device = group, whole, placed.device
+        self._passed_over = placed.passed_over
         self.type = ArrayType((length, 2), whole.dtype)
         self.rows = range(group.rank * length, (group.rank + 1) * length)
         self.local = length.bit_length() - 1
@@ -65,14 +68,15 @@ class Shares:
             watcher.running = before + seconds
 
     def evidence(self) -> Evidence:
-        """Of all the ranks: the first one's device, the weakest level, and the sums of the rest."""
+        """Of all the ranks: this one's device, the weakest level, and the sums of the rest."""
         own = self.tally.total()
+        own = replace(own, passed_over=self._passed_over or own.passed_over)
         if self.group.size == 1:
             return own
         every = self.group.gather(own.to_json())
         coverage = _joint_coverage(*([one[k] for one in every] for k in ("coverage", "device")))
         return Evidence(
-            every[0]["device"],
+            own.device,
             next((one["provenance"] for one in every if one["provenance"] != "silicon"), "silicon"),
             min((one["check"] for one in every), key=WEAKEST_FIRST.index),
             coverage,

@@ -70,12 +70,6 @@ def require_power_of_two(ranks: int, where: Place | None = None) -> None:
         )
 
 
-def _has_in_chain(error: BaseException | None, cause: BaseException | None) -> bool:
-    while error is not None and error is not cause:
-        error = error.__context__
-    return error is not None
-
-
 class Group:
     """With no arguments, it is one process on its own. One thread at a time may use it."""
 
@@ -85,7 +79,6 @@ class Group:
         self.failure: Error | None = None
         self._channel = channel
         self._meetings = 0
-        self._raised_by_all: BaseException | None = None
         self._neighbours = [rank ^ 1 << bit for bit in range(size.bit_length() - 1)]
         self._notices: list[bytes] = []
         # MPI may use a request's memory until it is done, so each is kept with its array.
@@ -195,11 +188,21 @@ class Group:
     def _first_failure(self, records: list[bytes]) -> int | None:
         return next((k for k, record in enumerate(records) if record[:1] == _FAILURE), None)
 
+    def _as_shared(self, error: Exception) -> Exception:
+        """The error is marked and not kept, as its traceback holds on to states."""
+        vars(error)["_shared_at"] = id(self), self._meetings
+        return error
+
+    def _is_shared(self, error: BaseException | None) -> bool:
+        """Whether every rank is raising it, or the error that it was raised for."""
+        while error is not None and vars(error).get("_shared_at") != (id(self), self._meetings):
+            error = error.__context__
+        return error is not None
+
     def gather_bytes(self, data: bytes) -> list[bytes]:
         records = self._meet(_VALUE + data)
         if (failed := self._first_failure(records)) is not None:
-            self._raised_by_all = failures.rebuild(records[failed][1:], failed)
-            raise self._raised_by_all
+            raise self._as_shared(failures.rebuild(records[failed][1:], failed))
         return [record[1:] for record in records]
 
     def gather(self, value: Any) -> list[Any]:
@@ -213,16 +216,15 @@ class Group:
             yield
             self.gather(None)
         except Exception as error:
-            if self.failure or self.size == 1 or _has_in_chain(error, self._raised_by_all):
+            if self.failure or self.size == 1 or self._is_shared(error):
                 raise
             records = self._meet(own := _FAILURE + failures.describe(error))
             failed = self._first_failure(records)
             assert failed is not None
             if records[failed] == own:
-                self._raised_by_all = error
+                self._as_shared(error)
                 raise
-            self._raised_by_all = failures.rebuild(records[failed][1:], failed)
-            raise self._raised_by_all from error
+            raise self._as_shared(failures.rebuild(records[failed][1:], failed)) from error
         except BaseException as error:
             self.leave(error)
             raise

@@ -24,6 +24,14 @@ class Node:
     processors: int = 1
 
 
+@dataclass(frozen=True)
+class Placed:
+    """With no `device`, each program is left to `auto`. `passed_over` is as in `Evidence`."""
+
+    device: str | None
+    passed_over: tuple[tuple[str, str], ...] = ()
+
+
 def node_of(group: Group) -> Node:
     """Ranks that the launcher has bound to processors of their own keep all of those."""
     affinity = getattr(os, "sched_getaffinity", None)
@@ -42,8 +50,8 @@ def _own_card(name: str, node: Node) -> str:
     return cards[node.rank % len(cards)] if cards else name
 
 
-def device_for(asked: object, node: Node, nbytes: int, what: str) -> str | None:
-    """A device with room for this rank's share, or None for one that is left to `auto`."""
+def device_for(asked: object, node: Node, nbytes: int, what: str) -> Placed:
+    """A device with room for this rank's share."""
 
     def with_room(device: Device) -> Device:
         device.require_memory(nbytes, what)
@@ -62,9 +70,10 @@ def device_for(asked: object, node: Node, nbytes: int, what: str) -> str | None:
     if name != AUTO:
         # "cuda:0" is spelled "cuda" too, but it names one card.
         is_family = asked in (None, name) and name == Name.parse(name).family != "cpu"
-        return with_room(open_device(_own_card(name, node) if is_family else name)).name
+        return Placed(with_room(open_device(_own_card(name, node) if is_family else name)).name)
     if nbytes < _WORTH_PLACING:
-        return None
+        return Placed(None)
     families = dict.fromkeys(Name.parse(name).family for name in placement.candidates(nbytes))
     names = [_own_card(family, node) for family in families]
-    return placement.first_that_works(names, with_room)[0].name
+    device, passed_over = placement.first_that_works(names, with_room)
+    return Placed(device.name, passed_over)
