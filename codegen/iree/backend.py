@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -144,5 +145,8 @@ class IreeBackend:
         return " ".join(["iree", compiler()[1], *flags(target)])
 
     def build(self, text: str, target: Target) -> bytes:
-        command = [str(compiler()[0]), "-", *flags(target), *_quick_flags(text)]
+        # test_install.py::test_iree_compiles_from_a_folder_whose_name_a_shell_would_split
+        linker = shlex.quote(str(compiler()[0].with_name("iree-lld")))
+        linking = f"--iree-llvmcpu-embedded-linker-path={linker}"
+        command = [str(compiler()[0]), "-", *flags(target), *_quick_flags(text), linking]
         return run_tool("iree-compile", command, text)
