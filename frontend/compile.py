@@ -21,7 +21,7 @@ from samebits.frontend.tracing import ENTERED, Traced, inline, trace_call
 from samebits.frontend.transforms.context import note_device
 from samebits.ir.errors import TraceError, UnsupportedError
 from samebits.ir.float_mode import default_rounding
-from samebits.ir.types import ALL, ArrayType
+from samebits.ir.types import ALL, BOOL, ArrayType, with_plain_bools
 from samebits.runtime import host, settings
 from samebits.runtime.device import Buffer
 from samebits.runtime.devices import device_name, open_device
@@ -172,7 +172,7 @@ class Compiled:
                     device = joint_device(device, node.device)
             elif kind is np.ndarray and (dtype := value.dtype) in ALL:
                 key.append((value.shape, dtype))
-                buffers.append(host.borrow(value))
+                buffers.append(host.borrow(with_plain_bools(value) if dtype == BOOL else value))
             elif kind in NUMBERS:
                 data = as_operand(value)
                 key.append((kind, data.dtype))

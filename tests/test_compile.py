@@ -389,3 +389,9 @@ def test_traced_angles_give_the_bits_of_constant_ones(any_device):
 def test_more_angles_make_no_more_kernels():
     few, many = (sb.compile(ansatz).lower(np.ones(n)).stages["kernel"] for n in (4, 40))
     assert many.count("kernel.map") == few.count("kernel.map")
+
+
+def test_any_byte_but_zero_is_true_in_an_argument(any_device):
+    count = sb.compile(lambda flags: flags.sum(), device=any_device)
+    flags = np.uint8([0, 1, 2, 255]).view(bool)
+    assert [count(flags).item() for _ in range(2)] == [3, 3]
