@@ -6,6 +6,7 @@ Starting a rank takes a second, so one launch does many things.
 
 import json
 import os
+import platform
 import signal
 import sys
 
@@ -79,6 +80,23 @@ def agree(world, device, qubits):
         print(json.dumps(every))
 
 
+def on_made_up_cards(world):
+    """The real driver's buffers and a card for each rank, with emulated kernels."""
+    from tests import made_up_cuda as made_up
+
+    driver = made_up.Driver()
+    made_up.cuda_context._bindings = lambda: driver
+    arch = made_up.emulation.ARCH_PREFIX + platform.machine()
+    made_up.cuda.Target = lambda backend, _: made_up.Target(backend, arch)
+    # A spot check reads with a kernel that cannot be emulated.
+    with sb.checking("full"):
+        state = sb.simulate(mixed(7), device="cuda", comm=world)
+        agree(world, "cuda", 7)
+    assert state.device == ["cuda", "cuda:1"][world.rank]
+    assert state.evidence.coverage["devices"] == ["cuda", "cuda:1"]
+    assert not driver.broken_rules
+
+
 def fail(world, how):
     """The last rank fails while the others wait for it."""
     from samebits.frontend.sharded import exchange
@@ -104,4 +122,6 @@ def fail(world, how):
 if __name__ == "__main__":
     from mpi4py import MPI
 
-    {"agree": agree, "fail": fail}[sys.argv[1]](MPI.COMM_WORLD, *sys.argv[2:])
+    {"agree": agree, "cards": on_made_up_cards, "fail": fail}[sys.argv[1]](
+        MPI.COMM_WORLD, *sys.argv[2:]
+    )

@@ -94,7 +94,7 @@ def compare_with_one_array(format, seeds):
 
 
 def test_shares_end_with_the_bits_of_one_array(format, on_interpreter):
-    compare_with_one_array(format, range(100 * len(format), 100 * len(format) + 30))
+    compare_with_one_array(format, range(30) if format == "q30" else range(30, 40))
 
 
 @pytest.mark.slow

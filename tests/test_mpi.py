@@ -69,6 +69,14 @@ def test_so_it_does_on_cpu_with_many_chunks(ranks):
     assert_ranks_agree(ranks, "cpu", 22, "cpu")
 
 
+@pytest.mark.slow
+def test_each_rank_takes_its_own_emulated_card():
+    present("cuda:emulated")
+    done = mpiexec(2, *CASES, "cards")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [alone("interpreter", 7)] * 2
+
+
 def test_two_ranks_share_a_cuda_card():
     assert_ranks_agree(2, present("cuda"), 7)
     assert_ranks_agree(2, "cuda", 24, "cuda")

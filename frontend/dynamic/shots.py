@@ -15,7 +15,7 @@ from samebits.frontend.dynamic.states import States
 from samebits.frontend.dynamic.tree import Branch, Walk
 from samebits.ir.types import U8, U64, Data
 from samebits.runtime.evidence import Evidence
-from samebits.runtime.progress import WATCHER
+from samebits.runtime.progress import counting_shots
 
 # Shots run in batches, so that their bits take little memory.
 _SHOTS_AT_ONCE = 1 << 20
@@ -135,17 +135,9 @@ class Shots:
 
     def records(self, shots: int) -> Iterator[Data]:
         """For each batch, a row of uint64 for each shot, with bit 0 lowest in the first."""
-        # Progress is in shots, so the stretches must not report their gates.
-        watcher = WATCHER.get()
-        report = watcher.advance if watcher else None
-        try:
-            if watcher:
-                watcher.advance = None
+        with counting_shots() as advance:
             for batch in self.batches(shots):
-                yield self._batch(batch, lambda done: report(done, shots) if report else None)
-        finally:
-            if watcher:
-                watcher.advance = report
+                yield self._batch(batch, lambda done: advance(done, shots))
 
     def bits(self, shots: int, count: int) -> Data:
         """A row for each shot, and a column for each of the circuit's `count` bits."""
