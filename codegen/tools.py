@@ -1,6 +1,7 @@
 """Runs outside compilers."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile, gettempdir
 
 from samebits.ir import interrupts
 from samebits.ir.errors import BuildError, UnavailableError
@@ -50,8 +51,11 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
 
 def run_process(command: Sequence[str], source: str = "") -> subprocess.CompletedProcess[bytes]:
     """If the wait is interrupted, no process and no temporary file is left."""
+    # IREE hands the paths of its temporary files to a shell, unquoted.
+    parent = None if shlex.quote(gettempdir()) == gettempdir() else "/tmp"
+    scratch = TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
     # With a pipe for its input, a fork in another thread would keep it from ever seeing the end.
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, TemporaryFile() as given:
+    with scratch as folder, TemporaryFile() as given:
         given.write(source.encode())
         given.seek(0)
         pipe, environment = subprocess.PIPE, os.environ | {"TMPDIR": folder}
