@@ -14,7 +14,7 @@ from samebits.frontend import trees
 from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit, whole_number
 from samebits.frontend.circuit.nodes import applied, matrices_of, start_and_gates, state_type
-from samebits.frontend.circuit.simulate import MAX_TRIPS, shots_of
+from samebits.frontend.circuit.simulate import MAX_TRIPS, shots_of, simulate
 from samebits.frontend.compile import check_pipeline, recompiled
 from samebits.frontend.control import digest
 from samebits.frontend.evaluate import buffer_of
@@ -23,6 +23,7 @@ from samebits.ir.errors import MismatchError, TraceError, UnavailableError, Unsu
 from samebits.runtime import devices as known
 from samebits.runtime.allowance import require_shots
 from samebits.runtime.evidence import FULL, PROBE, Evidence, check_level, checking
+from samebits.runtime.packs.active import SHELF
 
 if TYPE_CHECKING:
     from samebits.passes.pipeline import Pipeline
@@ -137,6 +138,14 @@ def _circuit_run(
         raise UnsupportedError("a dynamic circuit runs only the default pipeline", where=caller())
     if circuit.is_dynamic:
         return sample
+
+    def run_packed(device: str) -> tuple[tuple[str, ...], Evidence | None]:
+        """A pack has binaries for the programs of `simulate`, which runs the matrices apart."""
+        state = simulate(circuit, format, device, initial, optimize, check=check)
+        return (state.digest(),), state.evidence
+
+    if pipeline is None and SHELF.get():
+        return run_packed
     first, gates = start_and_gates(circuit, type, initial)
     state = applied(first, matrices_of(circuit), gates, optimize)
     listing, arguments = list_graph([state], count_uses([state]))
