@@ -191,3 +191,16 @@ for k in range(25):
     assert {k: len(v) for k, v in json.loads(path.read_text())["devices"].items()} == dict.fromkeys(
         "abc", 25
     )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_an_editor_may_empty_it_or_add_an_accent(path, encoding):
+    path.write_bytes("\r\n".encode(encoding))
+    assert not file.read()
+    fields = {"note": "café", "devices": {"m": {"f": {"pin": "base"}}}, "version": 1}
+    text = json.dumps(fields | {"kind": "samebits tuning"}, ensure_ascii=False, indent="\t")
+    path.write_bytes(text.replace("\n", "\r").encode(encoding))
+    file.store("m", "g", {"winner": "base"})
+    assert file.read().entry("m", "f").pin == "base"
+    assert json.loads(path.read_bytes())["note"] == "café"

@@ -50,7 +50,7 @@ class Request(NamedTuple):
     save: list[str | None] | None = None
     inline: bool = False
     receipt: bool = False
-    race: float = 30.0
+    race: float = 60.0
     job: Id = None
     now: bool = False
 
