@@ -4,15 +4,22 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
+import tomllib
 import zipfile
 from pathlib import Path
+from typing import get_args
 
+import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.codegen.iree import backend
+from samebits.codegen.program import Target
 from samebits.ir import extras
 from tests.helpers import python
 
@@ -131,6 +138,14 @@ def test_a_missing_module_is_both_kinds_of_error():
     assert isinstance(caught.value, ImportError)
 
 
+def test_every_extra_exists_and_only_one_file_spells_the_command():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["version"] == sb.__version__
+    assert set(get_args(extras.Extra)) == project["optional-dependencies"].keys() - {"dev", "bench"}
+    files = [*(ROOT / name for name in sources()), *ROOT.glob("examples/*.py")]
+    assert [path for path in files if re.search("pip3? install", path.read_text())] == []
+
+
 @pytest.mark.parametrize("strict, failed", [("", "mute"), ("1", "module mute tool")])
 def test_in_ci_only_hardware_may_skip(tmp_path, strict, failed):
     for name, body in {
@@ -149,3 +164,16 @@ def test_in_ci_only_hardware_may_skip(tmp_path, strict, failed):
     )
     found = re.findall(r"^(?:FAILED|ERROR) \S*test_(\w+)\.py", done.stdout, re.MULTILINE)
     assert done.returncode == 1 and sorted(found) == failed.split(), done.stdout
+
+
+def test_iree_compiles_from_a_folder_whose_name_a_shell_would_split(tmp_path, monkeypatch):
+    """It starts its linker through a shell, and quotes neither that nor its temporary files."""
+    program, version = backend.compiler()
+    (folder := tmp_path / "my café's $files").mkdir()
+    for path in program.parent.iterdir():
+        # It looks for the linker beside its own real path.
+        (shutil.copy if path == program else os.symlink)(path, folder / path.name)
+    monkeypatch.setattr(backend, "compiler", lambda: (folder / program.name, version))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    source = sb.compile(lambda x: x + 1).lower(np.ones(3), target="cpu:avx2").source
+    assert b"\x7fELF" in backend.IreeBackend().build(source, Target("iree", "avx2"))
