@@ -67,7 +67,7 @@ def limit_registers(text: str, threads: int, registers: int) -> str:
     return re.sub(r"__launch_bounds__\(.*?\)", f"__launch_bounds__({threads}, {blocks})", text)
 
 
-def _compile(text: str, arch: str, cancelled: ctypes.Array[ctypes.c_char]) -> bytes:
+def _compile_or_cancel(text: str, arch: str, cancelled: ctypes.Array[ctypes.c_char]) -> bytes:
     (program,) = _call("nvrtcCreateProgram", text.encode(), b"samebits.cu", 0, [], [])
 
     def fetch(what: str) -> bytes:
@@ -95,7 +95,7 @@ def compile_source(text: str, arch: str) -> bytes:
 
     def work() -> None:
         try:
-            done.set_result(_compile(text, buildable(arch), cancelled))
+            done.set_result(_compile_or_cancel(text, buildable(arch), cancelled))
         except BaseException as error:
             done.set_exception(error)
 
