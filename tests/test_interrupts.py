@@ -71,6 +71,7 @@ def test_portions_add_up_to_the_whole_kernel(monkeypatch):
     seen, portion = [], iree.portion
     monkeypatch.setattr(iree, "portion", lambda *args: seen.append(args) or portion(*args))
     monkeypatch.setattr(iree, "_SECONDS_A_PORTION", 0)
+    monkeypatch.setattr(iree, "_FIRST_PORTION", 1)
     monkeypatch.setattr(iree.shared_runtime(), "threads", 1)
     monkeypatch.setattr(points, "_WORK_OF_A_GROUP", 100)
     monkeypatch.setattr(products, "_TERMS_OF_A_GROUP", 100)

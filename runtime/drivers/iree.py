@@ -28,7 +28,9 @@ _LARGEST_REMEMBERED = 1 << 20
 _REMEMBERED_LENGTHS = 4096
 # Ctrl-C waits for the portion that is running. Later ones may be slower, so they grow by steps.
 _SECONDS_A_PORTION = 0.3
-_GROWTH = 4
+_GROWTH = 8
+# For each thread. The slowest group that is known, a tile with 2,048 gates, takes 20 ms.
+_FIRST_PORTION = 16
 # What IREE's bindings turn a failed status into.
 FAILURES = (RuntimeError, ValueError, IndexError)
 
@@ -118,7 +120,8 @@ class _Module:
 
     def _in_portions(self, function: Any, launch: Launch, handles: list[Any], groups: int) -> None:
         key, total = (launch.entry, launch.scalars, launch.groups), launch.groups
-        length, done, slowest = self.lengths.get(key, groups), 0, 0.0
+        first = _FIRST_PORTION * self.runtime.threads
+        length, done, slowest = self.lengths.get(key, first), 0, 0.0
         fitting = total
         while done < total:
             interrupts.check()
@@ -143,7 +146,7 @@ class _Module:
             if launch.scratch:
                 scratch = host.allocate(launch.scratch * groups)
                 handles.append(scratch.block.handle or runtime.handle(scratch.block))
-            if groups < launch.groups:
+            if launch.groups > _FIRST_PORTION * runtime.threads:
                 self._in_portions(function, launch, handles, groups)
                 return
             key = (launch.scalars, groups, *handles)
