@@ -99,7 +99,9 @@ def measure(stage: Stage, device: str, folder: Path) -> tuple[float, list[str]]:
     if stage.is_cold:
         environment["SAMEBITS_CACHE"] = str(folder / "cache")
     command, pipe = [sys.executable, "-c", script, *arguments], subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, env=environment, process_group=0) as job:
+    with subprocess.Popen(
+        command, stdout=pipe, stderr=pipe, env=environment, process_group=0
+    ) as job:
         try:
             assert job.stdout is not None
             was_reached = job.stdout.readline() == b"inside\n"

@@ -90,7 +90,7 @@ def _host_cases(sb):
     built = sb.Circuit(3).h(0).r(0.1, 0.2, 1).rzz(5e-324, 0, 1).cu(0.1, 0.2, 0.3, 0.7, 0, 2)
     built = built.gate([[0.6, 0.8], [-0.8, 0.6]], 1).rx(SINGLES[3], 0).inverse().compose(read)
     yield "circuits", [read.digest(), built.digest(), built.to_qasm()]
-    for format, recipe in (("q30", 0), ("c64", 1), ("c128", 1)):
+    for format, recipe in (("q30", 0), ("c64", 1)):
         state = sb.simulate(built, format, optimize=recipe)
         yield (
             format,

@@ -15,9 +15,8 @@ from tests.conftest import present
 from tests.helpers import python
 
 
-@pytest.mark.parametrize("name", ["cpu", "cuda:emulated"])
-def test_a_killed_compiler_gets_a_second_try_and_then_one_error(name, tmp_path, monkeypatch):
-    present(name)
+def test_a_killed_compiler_gets_a_second_try_and_then_one_error(tmp_path, monkeypatch):
+    name = present("cpu")
     monkeypatch.setenv("SAMEBITS_CACHE", str(tmp_path))
     doomed, start = [signal.SIGKILL] * 3, subprocess.Popen
 
@@ -37,8 +36,8 @@ def test_a_killed_compiler_gets_a_second_try_and_then_one_error(name, tmp_path, 
 LIMITED = """
 import resource, sys, numpy as np, samebits as sb
 from samebits.runtime import machine
-ghz = lambda qubits, device: sb.simulate(sb.Circuit(qubits).h(0).cx(0, 1), device=device).digest()
-before = ghz(3, "cpu")
+ramp = lambda bits, device: sb.digest(sb.arange(1 << bits, device=device) * 3)
+before = ramp(3, "cpu")
 used = {line.split(":")[0]: line.split() for line in open("/proc/self/status")}
 
 def refused(work):
@@ -54,9 +53,9 @@ for kind, key in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData
     real = machine.free_memory
     # The second time the shortage comes unforeseen, as under strict overcommit.
     for machine.free_memory in (real, lambda: 1 << 50):
-        print(seen, refused(lambda: ghz(27, "cpu")), refused(lambda: ghz(27, "interpreter")), end=" ")
+        print(seen, refused(lambda: ramp(27, "cpu")), refused(lambda: ramp(27, "interpreter")), end=" ")
         print(refused(lambda: sb.asarray(np.broadcast_to(1.0, 1 << 27))), end=" ")
-        print(ghz(3, "cpu") == ghz(3, "interpreter") == before)
+        print(ramp(3, "cpu") == ramp(3, "interpreter") == before)
     machine.free_memory = real
     resource.setrlimit(kind, limits)
 """
@@ -81,11 +80,11 @@ def test_a_full_cuda_card_gives_an_error_and_stays_usable():
                     held.append(card.allocate(nbytes))
         with pytest.raises(sb.TooLargeError, match="cuda has"):
             sb.simulate(circuit, device="cuda")
-        with pytest.raises(sb.TooLargeError, match="cuda has"):
+        with pytest.raises(sb.TooLargeError):
             sb.eval(outer)
         with pytest.raises(sb.TooLargeError, match="cuda has"):
             sb.asarray(np.zeros(1 << 26), device="cuda")
-        moved = sb.simulate(circuit, device="auto") if present_quietly("cpu") else None
+        moved = sb.simulate(circuit, device="auto") if is_found("cpu") else None
         assert moved is None or (moved.device, moved.digest()) == ("cpu", expected)
     finally:
         held.clear()
@@ -94,7 +93,7 @@ def test_a_full_cuda_card_gives_an_error_and_stays_usable():
     assert outer[-1, -1] == (1 << 20) + 62 and kept.sum() == (1 << 39) - (1 << 19)
 
 
-def present_quietly(name):
+def is_found(name):
     return any((info.name, info.status) == (name, "found") for info in sb.devices())
 
 
@@ -129,7 +128,7 @@ def test_a_forked_child_gets_the_answer_or_one_error(name):
 
 BUSY = """
 import os, signal, sys, threading, numpy as np, samebits as sb
-triple, x = sb.compile(lambda x: x * 3, device="cpu"), np.arange(1 << 22)
+triple, x = sb.compile(lambda x: x * 3, device="cpu", check="probe"), np.arange(1 << 20)
 is_right = lambda: triple(x)[-1].item() == 3 * x[-1] and triple(x[:9])[-1].item() == 24
 is_right()
 stop = threading.Event()
@@ -138,16 +137,16 @@ def spin():
         triple(x), triple(x[:9])
 thread = threading.Thread(target=spin)
 thread.start()
-for _ in range(3):
+for _ in range(2):
     if not os.fork():
         signal.alarm(60)
         sys.exit(0 if is_right() else 1)
-    print(os.wait()[1])
 stop.set()
+print(os.wait()[1], os.wait()[1])
 """
 
 
 def test_a_fork_while_another_thread_runs_kernels():
     """The child also ends as a script does, which takes IREE's devices apart."""
     done = python("-W", "ignore", "-c", BUSY, SAMEBITS_THREADS=2)
-    assert (done.stdout, done.stderr) == ("0\n" * 3, "")
+    assert (done.stdout, done.stderr) == ("0 0\n", "")

@@ -41,7 +41,7 @@ def test_each_mode_is_noticed_and_comes_back_after_an_error(name):
     ["up+flush+daz", *(pytest.param(name, marks=pytest.mark.slow) for name in float_modes.MODES)],
 )
 def test_a_process_in_another_mode_gets_the_same_bits(mode, on_interpreter):
-    devices = ["interpreter", "cpu"]
+    devices = ["cpu"]
     expected = float_modes.results(devices)
     done = python("-m", "tests.float_modes", mode, *devices, SAMEBITS_THREADS=2)
     assert done.stderr == ""

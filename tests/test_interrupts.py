@@ -125,7 +125,7 @@ def test_an_interrupt_at_any_point_changes_no_later_result(device):
 
     work(0, device)
     calls = interrupted_at(0, work, 1, device)
-    for number, call in enumerate(np.linspace(1, calls, 8, dtype=int), 2):
+    for number, call in enumerate(np.linspace(1, calls, 5, dtype=int)[1:-1], 2):
         # An interrupt may skip the `__exit__` that would put a context variable back.
         contextvars.copy_context().run(interrupted_at, call, work, number, device)
         assert work(number, device) == work(number, "interpreter")

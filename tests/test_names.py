@@ -43,18 +43,31 @@ def function_called(name):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_no_name_reaches_emitted_source(target, tmp_path):
+def test_no_name_reaches_a_functions_source(target):
+    odd, plain = (
+        sb.compile(function_called(name), pipeline=pipeline_with(name)).lower(
+            np.int32([1, 2]), target=target
+        )
+        for name in (ODD, "plain")
+    )
+    assert odd.files == plain.files != {}
+    from_text(odd.stages["traced"])
+
+
+@pytest.mark.parametrize(
+    "target", [pytest.param(name, marks=[pytest.mark.slow] * (name != "cuda")) for name in TARGETS]
+)
+def test_no_name_reaches_a_circuits_source(target, tmp_path):
     def emitted(name, gate, qubits):
         path = tmp_path / file_name(name)
-        path.write_text(f"{QASM3}gate {gate} a {{ h a; }} qubit[3] {qubits}; {gate} {qubits};", "utf-8")
-        circuit, pipeline = sb.Circuit.load(path), pipeline_with(name)
-        circuit.add_register(name, 1)
-        function = sb.compile(function_called(name), pipeline=pipeline)
-        return sb.lower(circuit, target, pipeline=pipeline), function.lower(np.int32([1, 2]), target=target)
+        text = f"{QASM3}gate {gate} a {{ h a; }} qubit[3] {qubits}; {gate} {qubits};"
+        path.write_text(text, "utf-8")
+        (circuit := sb.Circuit.load(path)).add_register(name, 1)
+        return sb.lower(circuit, target, pipeline=pipeline_with(name))
 
-    for odd, plain in zip(emitted(ODD, "__global__", "KERNEL_NAME"), emitted("plain", "g", "q")):
-        assert odd.files == plain.files != {}
-        from_text(odd.stages["traced"])
+    odd, plain = emitted(ODD, "__global__", "KERNEL_NAME"), emitted("plain", "g", "q")
+    assert odd.files == plain.files != {}
+    from_text(odd.stages["traced"])
 
 
 def test_dumps_stay_in_their_folder(tmp_path, monkeypatch):
@@ -63,7 +76,9 @@ def test_dumps_stay_in_their_folder(tmp_path, monkeypatch):
         sb.compile(function_called("f"), pipeline=pipeline_with(name)).lower(np.int32(1))
     written = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {path.parent for path in written} == {folder}
-    assert all(path.name.replace("-", "").replace(".", "").replace("_", "").isalnum() for path in written)
+    assert all(
+        path.name.replace("-", "").replace(".", "").replace("_", "").isalnum() for path in written
+    )
     assert sum("error" in path.name for path in written) == 1
 
 
@@ -85,7 +100,9 @@ def test_no_name_reaches_a_command_or_the_code_of_a_reproducer(tmp_path, monkeyp
     with pytest.raises(sb.MismatchError) as caught:
         sb.compile(function_called(ODD), device="cpu", pipeline=pipeline)(np.int32([1, 2]))
     assert caught.value.culprit == ODD and "\x1b" not in str(caught.value)
-    assert started and not any("shell" in options or "echo" in str(command) for command, options in started)
+    assert started and not any(
+        "shell" in options or "echo" in str(command) for command, options in started
+    )
 
     script = caught.value.reproducer.read_text("utf-8")
     kinds = [type(statement).__name__ for statement in ast.parse(script).body]

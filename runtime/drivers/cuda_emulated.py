@@ -63,13 +63,12 @@ class EmulatedCudaDevice(HostDevice):
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         key = blake3(binary).digest()
         if key not in self._libraries:
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, key.hex() + ".so")
-                path.write_bytes(binary)
-                try:
+            try:
+                with tempfile.TemporaryDirectory() as folder:
+                    (path := Path(folder, key.hex() + ".so")).write_bytes(binary)
                     self._libraries[key] = ctypes.CDLL(str(path))
-                except OSError as error:
-                    raise DeviceError(f"cannot load the emulated kernels: {error}") from None
+            except OSError as error:
+                raise DeviceError(f"cannot load the emulated kernels: {error}") from None
         library = self._libraries[key]
         return {name: _Kernel(library[f"launch_{name}"], self._lock) for name in entries}
 
