@@ -54,9 +54,8 @@ def test_no_name_reaches_a_functions_source(target):
     from_text(odd.stages["traced"])
 
 
-@pytest.mark.parametrize(
-    "target", [pytest.param(name, marks=[pytest.mark.slow] * (name != "cuda")) for name in TARGETS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", TARGETS)
 def test_no_name_reaches_a_circuits_source(target, tmp_path):
     def emitted(name, gate, qubits):
         path = tmp_path / file_name(name)
