@@ -34,9 +34,9 @@ from samebits.runtime.packs.building import Builder, Wanted
 from samebits.runtime.packs.circuits import FEW_QUBITS, MANY_QUBITS
 from samebits.runtime.packs.inputs import made_up, pattern_of, state_words
 
-# A kernel's text depends on its first extent only through a few thresholds. One of these counts
-# lies between each two.
-_SHOTS = (64, 4, 1, 1 << 16, 1 << 20)
+# A kernel's text depends on its first extent only through a few thresholds, and on whether a long
+# one fills its vectors. There is a count for each case.
+_SHOTS = (257, 4, 1, 1 << 16, (1 << 16) + 1)
 # A dynamic circuit never reads the weights of a larger state.
 _MOST_WEIGHTS = 1 << 24
 _WRITTEN_KINDS = np.array([k for k, kind in enumerate(KINDS) if kind.name not in RECIPE_KINDS], I64)
@@ -94,6 +94,7 @@ def _readings(circuit: Circuit) -> Iterator[_Reading]:
     # To go on from any state, as `initial` and a dynamic circuit do.
     rows = np.zeros((padded_rows(0), 8), F64)
     yield _Reading("a given state", _no_gates, lambda _: [rows], "rows", (0,))
+    yield _Reading("a copy of a given state", _no_gates, lambda _: [rows], "rows")
     stream = np.array([7, 0, 0], U64)
     for count in _SHOTS:
         sample = partial(programs.sample, count=count)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -92,10 +93,10 @@ def subject_of(
     text = json.dumps(described, separators=(",", ":")).encode()
     # Binaries are built from the IR as it is read, so they agree with it, and hold no path either.
     listing = listings.read_listing(json.loads(text), members)
-    wanted = _wanted(listing, call.leaves, captured, call.donated)
+    wanted = cache(lambda: _wanted(listing, call.leaves, captured, call.donated))
 
     def build(builder: Builder) -> Program:
-        return builder.add(wanted)
+        return builder.add(wanted())
 
     ir = {"member": members.add(text)}
     exact = pipeline and Pipeline(exact=pipeline.exact)

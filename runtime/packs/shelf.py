@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, TypeVar
 
 from blake3 import blake3
@@ -25,6 +26,7 @@ from samebits.ir.errors import (
     OutOfRangeError,
     UnavailableError,
 )
+from samebits.passes.exact.sweeps import Sweeps
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime.checks.levels import Checked
 from samebits.runtime.device import Device
@@ -42,6 +44,8 @@ from samebits.runtime.tuning.choices import lower_copy
 Twin = TypeVar("Twin")
 # An exercise that takes more memory than this waits until a job needs one of its kernels.
 _LIGHT_BYTES = 64 << 20
+# With this, any part of a circuit needs only the kernels that every circuit's pack has.
+_IN_ORDER = Pipeline().replace("sweeps", Sweeps(moves_flips=False))
 
 
 class SelfTested(Checked):
@@ -209,8 +213,8 @@ class Shelf:
         if fit.build.program is not None:
             return fit.build.program
         # Work in place may take other kernels, and is only ever a permission.
-        for own in dict.fromkeys([donated, ()]):
-            _, source = lower_copy(module, fit.target, Pipeline(), own)
+        for pipeline, own in product((Pipeline(), _IN_ORDER), dict.fromkeys([donated, ()])):
+            _, source = lower_copy(module, fit.target, pipeline, own)
             if not linking.missing_units(source.schedule, fit.build.stock):
                 return linking.link(source, fit.build.stock)
         return None
