@@ -196,8 +196,10 @@ class Document(Mapping[str, Any]):
         try:
             with open(path, "rb") as file:
                 data = read_limited(file, _path(path))
-        except OSError as error:
-            raise TraceError(f"cannot read {name}: {error.strerror}") from None
+        except TraceError:
+            raise
+        except (OSError, ValueError) as error:
+            raise TraceError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
         return cls.loads(data, name)
 
     def dumps(self) -> str:

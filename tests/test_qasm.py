@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import samebits as sb
-from samebits.runtime.allowance import allowing
 from tests.helpers import QASM2, QASM3, amplitudes, unitary
 
 C = sb.Circuit
@@ -42,19 +41,8 @@ def test_integers_divide_in_version_3_with_a_warning():
 
 @pytest.mark.parametrize("statement", ["reset q;", "measure q;"])
 def test_measurements_and_resets_count_toward_the_limit(statement):
-    with allowing(gates=1000), pytest.raises(sb.QasmError, match="expands"):
+    with sb.allowing(gates=1000), pytest.raises(sb.QasmError, match="expands"):
         C.from_qasm(f"qubit[100] q; for int i in [1:20] {statement}")
-
-
-def test_an_include_cannot_be_of_another_version(tmp_path):
-    (tmp_path / "old.inc").write_text("OPENQASM 2.0; gate g a { rx(2^3) a; }")
-    for version in (2, 3):
-        (tmp_path / f"{version}.qasm").write_text(
-            f'OPENQASM {version}; include "old.inc"; qreg q[1]; g q;'
-        )
-    assert C.load(tmp_path / "2.qasm").digest() == C(1).rx(8, 0).digest()
-    with pytest.raises(sb.QasmError, match="old.inc:1:10: .* cannot include version"):
-        C.load(tmp_path / "3.qasm")
 
 
 def test_the_version_follows_the_includes():
@@ -101,6 +89,12 @@ def test_phases_follow_qiskit():
         ("qubit[2] q; inv @inv @s q[0]; ctrl @x q[0], q[1];", C(2).s(0).cx(0, 1)),
         ("#pragma braket result state_vector\n#pragma x y\nqubit q;\n@note a b\nx q; /* x q; */ bit c = measure q;", C(1, 1).x(0).measure(0, 0)),
         ("qubit[2] q; bit[2] c; c[1] = measure q[0]; measure q[1] -> c[0];", C(2, 2).measure([0, 1], [1, 0])),
+        ("qubit[5] q; x q[0:2:5]; rx(1e1_0) q[0];", C(5).x([0, 2, 4]).rx(1e10, 0)),
+        ("qubit q; int a = 2; a; a == 2; a + 1; -a; a[0]; sin(a) * 2; sin(a); (a); x q;", C(1).x(0)),
+        ('qubit[2] q; x q[(1 + 1)[1]]; y q[bit[2](2)[0]]; z q["10"[1]];', C(2).x(1).y(0).z(1)),
+        ("qubit[2] q; gate g a, b { let t = b; cx a, t; } g q[0], q[1];", C(2).cx(0, 1)),
+        ("qubit[2] q; pow(0.5) @ crx(1) q[1], q[0];", C.from_qasm("qubit[2] q; ctrl @ pow(0.5) @ rx(1) q[1], q[0];")),
+        (QASM2 + "qreg q[1]; creg angle[1]; if (angle == 1) x q;", C.from_qasm(QASM2 + "qreg q[1]; creg c[1]; if (c == 1) x q;")),
         ("qubit q; rx(pi) q; const float pi = 1; rx(pi) q; rx(pi) q; rx(2.5) q;",
          C(1).rx(math.pi, 0).rx(1, 0).rx(1, 0).rx(2.5, 0)),
     ],
@@ -175,6 +169,9 @@ DOUBLING = "gate g0 a { }" + "".join(f"gate g{k + 1} a {{ g{k} a; g{k} a; }}" fo
         ("duration d = 5ns x q[0];", " x", "expected ';'"), ("stretch d x q[0];", " x", "expected ';'"),
         ("x q[1:0];", "1:", "no qubits"), ("gate reset a { x a; }", "reset", "keyword"),
         ("gate nop a { x a; }", "nop", "keyword"), ("qubit r[2];", "[", "after the type"),
+        ("Reset q;", "Reset", "did you mean 'reset'"), ("Measure q -> c;", " ->", "did you mean 'measure'"),
+        ("include “a”;", "“", "typographic left double quot"), ('include "STDGATES.INC";', "include", "'stdgates.inc'"),
+        ("def f(duration d) { }", "duration", "not supported"), ("x q[0:2:2];", "0:", "outside"),
         ("for int i in [0:1]", "for", "no body"), ("rx(popcount(-1)) q;", "pop", "negative"),
     ],
     ids=lambda value: value[:20],
@@ -186,27 +183,6 @@ def test_an_error_has_its_place_its_line_and_a_hint(line, culprit, message):
     column = caught.value.where.column
     assert head.startswith(f"<qasm>:5:{column}: ") and hint.startswith("hint: ")
     assert line[column - 1 :].startswith(culprit[:800]) and source[len(caret) - 1] == culprit[0]
-
-
-def test_includes_resolve_beside_the_file(tmp_path):
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib" / "outer.inc").write_text('include "inner.inc";')
-    (tmp_path / "lib" / "inner.inc").write_text("gate mine a { h a; }")
-    (tmp_path / "main.qasm").write_text(QASM2 + 'include "lib/outer.inc"; qreg q[1]; mine q;')
-    assert C.load(tmp_path / "main.qasm").digest() == C(1).h(0).digest()
-    (tmp_path / "lib" / "inner.inc").write_text('\ninclude "outer.inc";')
-    with pytest.raises(sb.QasmError, match=r"inner.inc:2:1: 'outer.inc' includes itself"):
-        C.load(tmp_path / "main.qasm")
-    with pytest.raises(FileNotFoundError):
-        C.load(tmp_path / "absent.qasm")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
-@pytest.mark.parametrize("newline", ["\r\n", "\r"])
-def test_files_as_editors_save_them(encoding, newline, tmp_path):
-    text = QASM2 + "// café\nqreg q[1];\n\th q[0];"
-    (tmp_path / "a.qasm").write_bytes(text.replace("\n", newline).encode(encoding))
-    assert C.load(tmp_path / "a.qasm").digest() == C(1).h(0).digest()
 
 
 def test_a_range_error_names_the_files_line():

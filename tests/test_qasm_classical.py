@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import samebits as sb
-from samebits.runtime.allowance import allowing
 
 C = sb.Circuit
 pytestmark = pytest.mark.usefixtures("on_interpreter")
@@ -124,6 +123,6 @@ def test_a_bad_input(change, message):
     ids=lambda value: value[:24],
 )  # fmt: skip
 def test_an_error_names_its_cause_and_line(line, message):
-    with allowing(trips=50), pytest.raises(sb.Error, match=message) as caught:
+    with sb.allowing(trips=50), pytest.raises(sb.Error, match=message) as caught:
         sb.sample(C.from_qasm(f"qubit[2] q;\nbit[2] c;\n{line}\n"))
     assert caught.value.where.line == 3 and caught.value.hint

@@ -41,6 +41,12 @@ def as_float(value: int | float) -> float:
         return math.inf if value > 0 else -math.inf
 
 
+def shown(number: Any) -> str:
+    """For a message. Python refuses to write an integer of over 4,300 digits."""
+    is_long = isinstance(number, int) and number.bit_length() > 128
+    return f"an integer of {number.bit_length():,} bits" if is_long else str(number)
+
+
 def whole(value: Any) -> int:
     if not (isinstance(value, int) or (isinstance(value, float) and value.is_integer())):
         raise ClassicalError(f"expected a whole number, got {value}", hint="use an int")
@@ -104,7 +110,7 @@ def _integer_binary(symbol: str, a: int, b: int) -> int:
         quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
         return a - quotient * b if symbol == "%" else quotient
     if symbol in ("<<", ">>") and b < 0:
-        raise ClassicalError(f"cannot shift by {b}", hint="shift by 0 or more")
+        raise ClassicalError(f"cannot shift by {shown(b)}", hint="shift by 0 or more")
     grows = (abs(a).bit_length() - 1) * b if symbol == "**" else b if symbol == "<<" else 0
     if grows > _ALWAYS_ALLOWED:
         _require_bits(grows)

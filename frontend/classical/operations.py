@@ -148,6 +148,6 @@ def compute(op: str, values: Sequence[Any], types: Sequence[Type], result: Type)
         return ~int(first)
     value = arithmetic.binary(op, *values)
     if result == INT and isinstance(value, float):
-        message = f"the integer {first} has no negative power"
+        message = f"the integer {arithmetic.shown(first)} has no negative power"
         raise ClassicalError(message, hint="cast it to a float")
     return value

@@ -66,6 +66,8 @@ class ExpressionWriter:
     def _of_bits(self, node: Bits) -> str:
         if node.type == BIT:
             return "{}[{}]".format(*self._bits[node.members[0]])
+        if not node.members:
+            return self._declared(node, "bit[0]")
         parts = []
         for name, group in groupby((self._bits[k] for k in node.members), lambda bit: bit[0]):
             positions = [k for _, k in group]

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from samebits.frontend.circuit.blocks import any_of
 from samebits.frontend.classical import expressions
+from samebits.frontend.classical.arithmetic import shown
 from samebits.frontend.classical.expressions import (
     Expression,
     Variable,
@@ -108,7 +109,7 @@ class Flow(Variables):
             numbers = [self.values.integer(label, scope) for label in labels]
             for label, number in zip(labels, numbers):
                 if number in seen:
-                    message = f"the label {number} appears twice"
+                    message = f"the label {shown(number)} appears twice"
                     raise self.source.error(label.offset, message, "remove one")
                 seen.add(number)
             arms.append((partial(any_of, subject, numbers) if labels else None, body))

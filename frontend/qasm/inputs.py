@@ -11,7 +11,7 @@ import numpy as np
 
 from samebits.frontend.array import Array
 from samebits.frontend.classical import expressions
-from samebits.frontend.classical.arithmetic import ClassicalError, as_float
+from samebits.frontend.classical.arithmetic import ClassicalError, as_float, shown
 from samebits.frontend.classical.expressions import Constant, Expression, Variable, value_of
 from samebits.frontend.classical.types import COMPLEX, FLOAT, INTEGERS, Type
 from samebits.frontend.graph import caller
@@ -27,7 +27,7 @@ def _exactly(value: Expression, kind: Type) -> Expression:
     """An integer that would wrap or be cut off is a mistake."""
     result = expressions.cast(value, kind)
     if kind.name in INTEGERS and value_of(result) != value_of(value):
-        raise ClassicalError(f"{kind} cannot hold {value_of(value)}")
+        raise ClassicalError(f"{kind} cannot hold {shown(value_of(value))}")
     return result
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from samebits.ir.errors import Place, QasmError, UnsupportedError
 from samebits.runtime.allowance import or_raise
-from samebits.runtime.reading import decode as decode
 from samebits.runtime.reading import with_newlines
 
 # Lines are counted up to each block of this many characters. A list of them all could be huge.

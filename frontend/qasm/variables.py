@@ -24,7 +24,7 @@ from samebits.frontend.qasm.values import Evaluator
 from samebits.ir.errors import Place
 
 # All arrays together may be as large as this many of the largest size.
-_LARGEST_ARRAYS = 64
+_LARGEST_ARRAYS = 16
 
 
 def written_names(root: Any, scope: Scope) -> list[str]:
