@@ -18,10 +18,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from benchmarks.command import ghz_file
 from benchmarks.workloads import WORKLOADS, to_circuit
 from samebits.ir.formats import FORMATS
 
 SLOWEST = 1.5
+# In a virtual machine, first touching a state's pages can take a second more in one run than the
+# next. So short runs take turns a few times, and the best of each counts.
+MOST_ROUNDS, ENOUGH_SECONDS = 3, 25
 # Runs the command, and then writes its peak to a file of its own in the folder that comes first.
 MEASURED = """
 import atexit, os, pathlib, resource, sys
@@ -54,21 +58,22 @@ def run(ranks: int, threads: int, *arguments: str) -> tuple[dict[str, Any], floa
 
 
 def compare(name: str, qubits: int, options: list[str], allowed: float) -> bool:
+    times: list[tuple[float, ...]] = []
+    started, peak = time.perf_counter(), 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "circuit.qasm")
         path.write_text(to_circuit(WORKLOADS[name](qubits), qubits).to_qasm())
-        one, one_seconds, _ = run(1, 2, str(path), *options)
-        two, two_seconds, peak = run(2, 1, str(path), *options)
-    assert (one["digest"], one["counts"]) == (two["digest"], two["counts"])
-    ratios = two["seconds"] / one["seconds"], two_seconds / one_seconds
-    print(
-        f"{name}: simulation {two['seconds']:.2f} s against {one['seconds']:.2f} "
-        f"({ratios[0]:.2f}), "
-        f"command {two_seconds:.2f} s against {one_seconds:.2f} ({ratios[1]:.2f}), "
-        f"peak {peak / 1e6:.0f} MB",
-        flush=True,
-    )
-    return max(ratios) <= SLOWEST and peak <= allowed
+        while len(times) < MOST_ROUNDS and time.perf_counter() - started < ENOUGH_SECONDS:
+            one, one_seconds, _ = run(1, 2, str(path), *options)
+            two, two_seconds, highest = run(2, 1, str(path), *options)
+            assert (one["digest"], one["counts"]) == (two["digest"], two["counts"])
+            times.append((two["seconds"], one["seconds"], two_seconds, one_seconds))
+            peak = max(peak, highest)
+    best = [min(column) for column in zip(*times)]
+    pairs = {"simulation": best[:2], "command": best[2:]}
+    parts = [f"{what} {a:.2f} s against {b:.2f} ({a / b:.2f})" for what, (a, b) in pairs.items()]
+    print(f"{name}: {', '.join(parts)}, peak {peak / 1e6:.0f} MB", flush=True)
+    return all(a <= SLOWEST * b for a, b in pairs.values()) and peak <= allowed
 
 
 def main() -> None:
@@ -84,8 +89,11 @@ def main() -> None:
     options += ["--device", chosen.device, "--shots", "100000"]
     allowed = 1.25 * (FORMATS[chosen.format].itemsize << chosen.qubits) + 300e6
     if not chosen.warm:
-        print("to fill the cache:", end=" ")
-        compare("QFT", chosen.qubits, options, allowed)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "circuit.qasm")
+            path.write_text(ghz_file(chosen.qubits) + "\nh q;")
+            for ranks in (1, 2):
+                run(ranks, 2 // ranks, str(path), *options)
     print(f"bounds: {SLOWEST} times as long, and {allowed / 1e6:.0f} MB for a rank", flush=True)
     results = [compare(name, chosen.qubits, options, allowed) for name in chosen.circuit]
     sys.exit(0 if all(results) else "a bound failed")
