@@ -13,6 +13,7 @@ import sys
 import numpy as np
 
 import samebits as sb
+from samebits.runtime import machine
 from tests.helpers import QASM3
 
 OBSERVABLE = {"Z0 Z6": 0.5, "X6": -1.0, "Y5 X6 Z1": 0.25, "X0 Y1 Y4": 2.0, "Y6 Y0 Y3": 1.5, "I": 1}
@@ -71,6 +72,7 @@ def agree(world, device, qubits):
     every = join(world)[0].gather(results(world, device, int(qubits)))
     world.send("own", (world.rank - 1) % world.size)
     assert pending.wait() == "own"
+    assert machine.processors() <= max(os.cpu_count() // world.size, 1)
     if world.size == 2:
         for _ in range(3):
             comm = world.Dup()
