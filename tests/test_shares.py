@@ -5,7 +5,8 @@ import pytest
 
 import samebits as sb
 from samebits.frontend.charts.survey import survey
-from samebits.frontend.sharded import chunks, exchange, readout
+from samebits.frontend.dynamic.programs import APPLY
+from samebits.frontend.sharded import chunks, exchange, readout, shares
 from samebits.frontend.sharded.estimate import estimate
 from samebits.runtime import machine
 from samebits.runtime.ranks import nodes
@@ -66,6 +67,15 @@ def test_messages_are_bounded_and_add_up_to_the_plan(monkeypatch):
     planned = estimate(circuit, "q30", 0, 4)["sent_bytes_per_rank"]
     for sent in on_ranks(4, run):
         assert max(sent) == 1024 and sent.count(1024) * 1024 == planned > 0
+
+
+def test_a_long_circuit_keeps_no_program_for_each_leg(monkeypatch):
+    monkeypatch.setattr(shares, "_MOST_KEPT", 1)
+    circuit, kept = random_circuit(4, 30, 11), APPLY.get()._programs
+    before = set(kept)
+    digests = on_ranks(2, lambda comm: sb.simulate(circuit, comm=comm).digest())
+    assert estimate(circuit, "q30", 0, 2)["exchanges"] > 1 and set(kept) == before
+    assert digests == [sb.simulate(circuit).digest()] * 2
 
 
 def test_words_may_be_the_whole_state_or_a_share():

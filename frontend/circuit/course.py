@@ -54,7 +54,7 @@ class Course:
         assert self.position <= stop <= len(self) and self._words is not None
         if stop > self.position:
             initial = 0 if self._is_fresh else None
-            job = Job(self._shares, self._gates.part(self.position, stop), initial)
+            job = Job(self._shares, self._gates.part(self.position, stop), initial, may_recur=False)
             words, self._words = None if self._is_fresh else self._words, None
             self._words = job.run(words, self.position, len(self))
             self.position, self._is_fresh = stop, False

@@ -1,5 +1,6 @@
 """One rank's place in a group's state, and the application of gates to its share."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from samebits.frontend.array import Array
-from samebits.frontend.dynamic.programs import APPLY
+from samebits.frontend.dynamic.programs import APPLY, compiled_apply
 from samebits.frontend.dynamic.states import padded_rows, renumber
 from samebits.frontend.dynamic.tally import Tally
 from samebits.frontend.evaluate import leaf
@@ -29,6 +30,9 @@ from samebits.runtime.progress import WATCHER
 from samebits.runtime.ranks.group import Group
 from samebits.runtime.ranks.nodes import Placed
 from samebits.runtime.sweeps import _words_fit
+
+# A program takes about a megabyte, so a job with more parts than this keeps none for another run.
+_MOST_KEPT = 32
 
 
 def _joint_coverage(every: list[dict[str, Any]], devices: list[str]) -> dict[str, Any]:
@@ -55,6 +59,14 @@ class Shares:
         self.local = length.bit_length() - 1
         self.tally = Tally()
         self.call = self.tally.call
+        self._disposed = 0
+
+    def disposable_apply(self) -> Any:
+        """A program's IR is full of cycles, and full collections are put off while compiling."""
+        self._disposed += 1
+        if self._disposed % _MOST_KEPT == 0:
+            gc.collect()
+        return compiled_apply()
 
     @contextmanager
     def moving(self) -> Iterator[None]:
@@ -86,9 +98,15 @@ class Shares:
 
 
 class Job:
-    """Gates, planned for one rank. `initial` is the basis state that they start from, if any."""
+    """
+    Gates, planned for one rank. `initial` is the basis state that they start from, if any.
 
-    def __init__(self, shares: Shares, gates: FinalGates, initial: int | None):
+    Their programs are kept only if they `may_recur`.
+    """
+
+    def __init__(
+        self, shares: Shares, gates: FinalGates, initial: int | None, may_recur: bool = True
+    ):
         self._shares, self._gates = shares, gates
         shares.tally.host_work += gates.host_work
         with np.errstate(all="ignore"):
@@ -102,6 +120,7 @@ class Job:
         else:
             route = plan_route(table.as_tuples(), table.qubits, shares.local, initial)
             self._itinerary = itinerary_of(route, group.rank, group.size)
+        self._keeps_code = may_recur and len(self._itinerary.parts) <= _MOST_KEPT
 
     def _matrices(self, part: Part) -> Array:
         matrices = np.zeros((padded_rows(len(part.gates)), 8), F64)
@@ -131,7 +150,8 @@ class Job:
         if words is None:
             run = partial(programs.FROM_BASIS, *operands, start, shares.type.dtype)
         else:
-            run = partial(APPLY.get(), words, *operands, 0)
+            apply = APPLY.get() if self._keeps_code else shares.disposable_apply()
+            run = partial(apply, words, *operands, 0)
         result: Array = shares.call(operands[1], run)
         return result
 
