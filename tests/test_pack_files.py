@@ -126,9 +126,9 @@ def test_errors_give_the_line_but_a_pack_holds_no_folder():
     pack = ir_only(pick, np.arange(3), np.array(1))
     with pytest.raises(sb.BoundsError) as caught:
         sb.eval(sb.load(pack)(np.arange(3), np.array(7)))
-    assert caught.value.where[:2] == ("test_pack_files.py", pick.__code__.co_firstlineno + 1)
+    assert caught.value.where[:2] == ("<test_pack_files.py>", pick.__code__.co_firstlineno + 1)
     circuit = ir_only(sb.Circuit(1).gate(np.eye(2) * 1.5, 0).gate(np.eye(2) * 1.5, 0))
-    with pytest.raises(sb.OutOfRangeError, match="^test_pack_files.py:.*gate 1"):
+    with pytest.raises(sb.OutOfRangeError, match="^<test_pack_files.py>:.*gate 1"):
         sb.load(circuit).simulate()
     assert str(Path(__file__).parent).encode() not in pack + circuit
 

@@ -16,9 +16,11 @@ from samebits.cli.app import app
 from samebits.codegen import encoding
 from samebits.codegen.iree.processors import host_processors
 from samebits.frontend.circuit import report
+from samebits.frontend.circuit.course import Course
 from samebits.runtime import signing
 from samebits.runtime.packs import answers, container
 from samebits.runtime.packs.building import Builder
+from samebits.runtime.packs.shelf import Shelf
 from samebits.runtime.runner import Runner
 from tests.helpers import assert_same_bits, random_circuit
 from tests.test_pack_files import DYNAMIC, EXAMPLE, digests, everything, resealed
@@ -98,6 +100,29 @@ def test_a_circuit_runs_where_no_compiler_can_be_imported(packed, tmp_path):
     sb.Receipt.load(tmp_path / "r.json").replay(CIRCUIT, device="interpreter")
     replayed = json.loads(command("receipt", tmp_path / "r.json", "--replay", packed, "--json"))
     assert replayed["replay"]["check"] == "self-test"
+
+
+def test_a_trusted_replay_runs_no_strangers_code(packed, tmp_path, monkeypatch):
+    signer = signing.generate(tmp_path / "other")
+    signed = ("--receipt", tmp_path / "r.json", "--key", tmp_path / "other")
+    command("run", packed, "--device", "interpreter", *signed)
+    monkeypatch.setattr(Shelf, "active", lambda _: pytest.fail("the binaries were used"))
+    replay = ("--replay", packed, "--device", "interpreter")
+    assert "are the same" in command("receipt", tmp_path / "r.json", "--trust", signer, *replay)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("optimize", [0, 1])
+def test_a_run_in_strides_needs_no_compiler(optimize, no_building):
+    circuit = random_circuit(15, 60, 4)
+    loaded = sb.load(sb.pack(circuit, optimize=optimize, targets=target_of("cpu")))
+    with loaded.active():
+        course = Course(circuit, "q30", "cpu", optimize)
+        for stop in (7, 40, len(course)):
+            course.advance(stop)
+        found = course.state()
+    assert found.digest() == loaded.simulate(device="cpu").digest()
+    assert found.evidence.check == "self-test"
 
 
 def test_any_shots_and_any_start_come_from_the_pack(packed, no_building):

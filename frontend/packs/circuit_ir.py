@@ -20,7 +20,13 @@ from samebits.frontend.classical import expressions
 from samebits.frontend.classical.expressions import Bits, Constant, Index, Operation, Pick, Variable
 from samebits.frontend.classical.recursion import with_room
 from samebits.frontend.classical.types import Type
-from samebits.frontend.packs.listings import read_origins, read_place, short_name, spell_place
+from samebits.frontend.packs.listings import (
+    read_origins,
+    read_place,
+    short_name,
+    shown_name,
+    spell_place,
+)
 from samebits.ir.errors import TraceError
 from samebits.ir.gates import KINDS
 from samebits.ir.table import MAX_QUBITS, GateTable
@@ -168,7 +174,9 @@ def read_circuit(ir: dict[str, Any], members: Members) -> Circuit:
     storage.params = np.frombuffer(params, "<f8").tolist()
     origins = read_origins(names["origins"], len(storage), len(names["files"]), members)
     # Files of two folders may have one name.
-    numbers = [storage.files.setdefault(str(file), len(storage.files)) for file in names["files"]]
+    numbers = [
+        storage.files.setdefault(shown_name(file), len(storage.files)) for file in names["files"]
+    ]
     origins = np.array(numbers, np.int64)[origins >> 32] << 32 | origins & 0xFFFFFFFF
     storage.origins = array("q", origins.tolist())
     storage.events = [reader.event(*pair) for pair in zip(events, names["places"], strict=True)]

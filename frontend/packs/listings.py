@@ -50,7 +50,12 @@ def read_type(spelled: Any) -> ArrayType:
 
 def short_name(file: str) -> str:
     """A pack tells nothing about the folders of the machine that built it."""
-    return PurePath(file).name
+    return PurePath(file).name.strip("<>")
+
+
+def shown_name(file: object) -> str:
+    """In brackets, so that an error never quotes a file of this machine that has the same name."""
+    return f"<{short_name(str(file))}>"
 
 
 def spell_place(place: Place | None) -> list[Any] | None:
@@ -58,7 +63,7 @@ def spell_place(place: Place | None) -> list[Any] | None:
 
 
 def read_place(spelled: Any) -> Place | None:
-    return spelled and Place(str(spelled[0]), int(spelled[1]), int(spelled[2]))
+    return spelled and Place(shown_name(spelled[0]), int(spelled[1]), int(spelled[2]))
 
 
 def _column(data: Data | None, members: Members) -> str | None:
@@ -103,7 +108,10 @@ def _spell_param(param: Any, members: Members) -> Any:
 
 
 def _read_gates(spelled: Any, members: Members) -> GateTable:
-    gates, files = GateTable.from_bytes(members[spelled["rows"]]), (*map(str, spelled["files"]),)
+    gates, files = (
+        GateTable.from_bytes(members[spelled["rows"]]),
+        (*map(shown_name, spelled["files"]),),
+    )
     origins, sources = spelled["origins"], spelled["sources"]
     return replace(
         gates,

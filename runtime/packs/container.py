@@ -20,6 +20,7 @@ from samebits.ir.errors import MismatchError, TraceError
 from samebits.runtime.documents import Document
 from samebits.runtime.drivers.families import OWNERS
 from samebits.runtime.machine import describe_bytes
+from samebits.runtime.plugins import Name
 
 # No text starts with the first byte, and a transfer that changes line ends spoils the last two.
 MAGIC = b"\x89SBPCK\r\n"
@@ -69,7 +70,7 @@ class Contents(NamedTuple):
 def target_names(manifest: Manifest) -> list[str]:
     """Of its builds."""
     builds = manifest["builds"]
-    return [f"{OWNERS.get(one['backend'], one['backend'])}:{one['arch']}" for one in builds]
+    return [str(Name(OWNERS.get(one["backend"], one["backend"]), one["arch"])) for one in builds]
 
 
 def is_pack(start: bytes) -> bool:

@@ -124,7 +124,8 @@ class Shelf:
         ranks = {target: targets.rank(target, device.target) for target in self._builds}
         suited = [target for target, rank in ranks.items() if rank is not None and self._is_current]
         for target in sorted(suited, key=lambda target: ranks[target] or 0):
-            if not isinstance(build := encoding.decode(self._builds[target]), Build):
+            build = encoding.decode(self._builds[target])
+            if not isinstance(build, Build) or not {*build.stock.values()} <= self._members.keys():
                 raise damaged(self._name, f"it has no valid build for {target.arch}")
             try:
                 # A driver may be too old for code that its card could run.
