@@ -12,6 +12,7 @@ import pytest
 
 import samebits as sb
 from samebits.codegen import encoding
+from samebits.frontend.checkpoints import saves
 from samebits.frontend.circuit.encoding import encode
 from samebits.ir.text import from_text, to_text
 from samebits.runtime import cache, corpus, listings
@@ -22,7 +23,7 @@ from tests.helpers import samebits
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
-LAYERS = ("codegen", "frontend", "ir", "passes", "runtime", "samebits/cli", "samebits/qiskit")
+LAYERS = ("codegen", "frontend", "ir", "passes", "runtime", "samebits")
 # A format's version is a constant, the end of its header, or a field.
 _STAMP = re.compile(
     r'^\s*(?:\w+, )?_?(?:VERSION|PROTOCOL)(?:: \w+)? = (?:".*", )?(\d+)$'
@@ -103,6 +104,28 @@ def _(sample, monkeypatch):
         monkeypatch.setattr(sys, "argv", ["script", device])
         with pytest.raises(SystemExit, match=str(status)):
             runpy.run_path(sample)
+
+
+@reads("Pack of a circuit", "Pack of a function")
+def _(sample, _):
+    """test_pack_files.py runs them."""
+    manifest = sb.load(sample).manifest
+    assert (manifest["version"], manifest["subject"]) == (1, sample.name.partition("-")[0])
+
+
+@reads("Checkpoint")
+def _(sample, _):
+    """test_checkpoints.py resumes it, and the samples of the other kinds."""
+    fields = saves.parse_manifest(sample.read_bytes())
+    assert (fields["version"], fields["unit"], len(fields["files"])) == (1, "gates", 2)
+
+
+@reads("Worker protocol")
+def _(sample, _):
+    """test_worker.py compares the answers."""
+    request, answer = sample.read_text().splitlines()[:2]
+    found = samebits("serve", stdin=request + "\n").stdout.splitlines()[1]
+    assert json.loads(found).items() >= json.loads(answer).items()
 
 
 @reads("Saved state")

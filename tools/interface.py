@@ -32,7 +32,8 @@ RETURNED = """
     frontend.numpy.promotion:FloatInfo frontend.numpy.promotion:IntegerInfo
     frontend.receipts:Replay frontend.verify:Verdict
     passes.pipeline:Pipeline runtime.devices:DeviceInfo runtime.lowering:Lowered
-    runtime.tuning.results:TuningReport
+    runtime.tuning.results:TuningReport frontend.sharded.state:ShardedState frontend.packs.api:Pack
+    frontend.packs.circuits:PackedCircuit frontend.packs.functions:PackedFunction
 """.split()
 # What these import from our layers is public too.
 EXTENSION_GUIDES = ("docs/extending.md", "examples/shift_pass.py", "examples/tiny-backend/**/*.py")
@@ -91,9 +92,11 @@ def members(cls):
 
 def exported():
     import samebits.qiskit
+    import samebits.worker
 
     found = {f"sb.{name}": getattr(sb, name) for name in sb.__all__ if name != "random"}
-    for prefix, module in (("sb.random", sb.random), ("samebits.qiskit", samebits.qiskit)):
+    for module in (sb.random, samebits.qiskit, samebits.worker):
+        prefix = module.__name__.replace("samebits.random", "sb.random")
         for name, value in vars(module).items():
             if not name.startswith("_") and not inspect.ismodule(value):
                 found[f"{prefix}.{name}"] = value
@@ -144,7 +147,7 @@ def _describe(name, value, found, with_members=True):
 
 
 # Users make these themselves. The others' constructors are ours.
-CONSTRUCTED = ("Circuit", "State", "Stream", "Error", "Sampler", "Estimator")
+CONSTRUCTED = ("Circuit", "State", "Stream", "Error", "Sampler", "Estimator", "Client")
 
 
 def _describe_command(name, command, found):

@@ -15,10 +15,11 @@ _HEAD = """\
 Every public name, with `import samebits as sb`. `python -m tools.interface` writes this page.
 
 What is listed here is public, and so are the [settings](command.md#settings), the
-[stored formats](formats.md) and the bits of every result. Each keeps working in later releases,
-which may add names, and parameters that have defaults. All else is internal: the modules under
-`samebits`, other members, the IR and the emitted source, and the wording and layout of messages,
-drawings and charts.
+[stored formats](formats.md), the exit statuses, the documented fields of `--json`, the entry-point
+group `samebits.devices`, and the bits of every result. Each keeps working in later releases,
+which may add names, and parameters that have defaults. All else is internal: the other modules
+under `samebits`, other members, the IR and the emitted source, and the wording and layout of
+messages, drawings and charts.
 """
 
 
@@ -58,8 +59,15 @@ def _listing(things):
     )
 
 
+def _public_classes():
+    return list(filter(inspect.isclass, (interface.exported() | interface.returned()).values()))
+
+
 def _class(name, cls):
     found = {key: value for key, value in interface.members(cls).items() if key[0] != "_"}
+    bases = [base for base in cls.__bases__ if base in _public_classes()]
+    for base in bases:
+        found = {key: value for key, value in found.items() if key not in interface.members(base)}
     gates = {
         key: found.pop(key)
         for key in list(found)
@@ -72,7 +80,8 @@ def _class(name, cls):
     ]
     made = name.rpartition(".")[2] in interface.CONSTRUCTED
     start = [f"{_call(name, cls.__init__)}."] * made
-    parts = [f"### `{name}`\n", _paragraph(" ".join([*start, _summary(cls)]).strip())]
+    end = [f"It also has the members of `{base.__name__}`." for base in bases]
+    parts = [f"### `{name}`\n", _paragraph(" ".join([*start, _summary(cls), *end]).strip())]
     parts += _listing({key: value for key, value in found.items() if key not in like_numpy})
     if like_numpy:
         parts.append(_paragraph("As in NumPy: " + ", ".join(f"`{key}`" for key in like_numpy)))
@@ -95,7 +104,7 @@ def _errors(errors):
 
 
 def _help(parameter):
-    has_default = parameter.default not in (None, False, []) or type(parameter.default) is int
+    has_default = parameter.default not in (None, False, [], "") or type(parameter.default) is int
     is_shown = interface.is_option(parameter) and has_default and not parameter.required
     return (parameter.help or "") + f" Default: `{parameter.default}`." * is_shown
 
@@ -119,7 +128,8 @@ def _commands():
 
 def _is_numpys(name):
     short = name.removeprefix("sb.")
-    return "." not in short and hasattr(np, short)
+    # NumPy has a `load` too, of other files.
+    return "." not in short and hasattr(np, short) and short != "load"
 
 
 def page():

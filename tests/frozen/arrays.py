@@ -13,7 +13,7 @@ OTHERS = """
     async_eval broadcast_shapes can_cast certify checking compile compile_mlir composite
     default_pipeline describe devices digest eval finfo grad iinfo isdtype lower ndim plot
     promote_types register_device result_type sample shape simulate size tune value_and_grad
-    verify with_receipt
+    verify with_receipt allowing load pack
 """.split()
 DTYPES = [
     getattr(sb, name)
