@@ -30,6 +30,8 @@ _LANGUAGES = ("python", "sh", "output", "text", "json", "toml")
 # What a page's examples may need, by a word in them.
 _PACKAGES = {"qiskit": "qiskit", "coreml:": "coremltools", "mpi": "mpi4py", ".png": "matplotlib"}
 _DEVICES = ("cuda:emulated", "aie:emulated", "vulkan")
+# `make test` does not activate the environment, which has mpiexec.
+_PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 
 class Block(NamedTuple):
@@ -55,8 +57,9 @@ def _skip_without_tools(code):
     for name in _DEVICES:
         if re.search(rf'device[ =]"?{name}', code):
             _require_device(name)
-    if "mpirun" in code and not shutil.which("mpirun"):
-        pytest.skip("mpirun is not installed")
+    for tool in ("make", "mpiexec"):
+        if re.search(rf"(?m)^{tool} ", code) and not shutil.which(tool, path=_PATH):
+            pytest.skip(f"{tool} is not installed")
 
 
 def _require_device(name):
@@ -66,12 +69,12 @@ def _require_device(name):
 
 
 def _shell(text, folder):
-    """`pip` installs into the folder alone. `make` only plans, as CI itself runs its targets."""
+    """`make` only plans, as CI itself runs its targets."""
     python = shlex.quote(sys.executable)
     programs = {
         "python": f'{python} "$@"',
         "samebits": f'{python} -m samebits "$@"',
-        "pip": f'{python} -m pip "$@" -q --no-index --no-deps --no-build-isolation --target site',
+        "pip": "sh -c 'echo an example must not change the environment >&2; exit 1'",
         "make": f'{shutil.which("make")} --dry-run -C {shlex.quote(str(ROOT))} "$@"',
     }
     (folder / ".bin").mkdir(exist_ok=True)
@@ -80,8 +83,8 @@ def _shell(text, folder):
         (folder / ".bin" / name).chmod(0o755)
     text = re.sub(r"(?m)^(.*?) +# exits (\d+).*$", r"s=0; \1 || s=$?; test $s = \2", text)
     environment = {
-        "PATH": os.pathsep.join([str(folder / ".bin"), os.environ["PATH"]]),
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(folder / "site")]),
+        "PATH": os.pathsep.join([str(folder / ".bin"), _PATH]),
+        "PYTHONPATH": str(ROOT),
         "PYTHONIOENCODING": "utf-8",
     }
     done = subprocess.run(
