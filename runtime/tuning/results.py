@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from samebits.ir.internals import internal
+
 # With fewer rounds, even a variant that wins every one may have been lucky.
 FEWEST_ROUNDS = 7
 _LUCK = 0.01
@@ -83,6 +85,7 @@ class Heat:
         return "\n".join([f"{self.family}: {verdict}", *rows])
 
 
+@internal("heats")
 @dataclass(frozen=True)
 class TuningReport:
     """`file` is where the winners went, if any did."""
