@@ -67,6 +67,8 @@ def test_a_limit_on_memory_gives_an_error_and_spoils_nothing():
     assert (done.stdout, done.stderr) == ("True True True True True\n" * 4, "")
 
 
+# It takes the whole card, so run it alone.
+@pytest.mark.slow
 def test_a_full_cuda_card_gives_an_error_and_stays_usable():
     card, held = open_device(present("cuda")), []
     circuit = sb.Circuit(26).h(0).cx(0, 25)
