@@ -159,6 +159,12 @@ def test_nesting_works_up_to_the_limit(name):
     assert sys.getrecursionlimit() == usual
 
 
+def test_nested_loops_that_measurements_end_are_not_read_twice_at_each_level():
+    with sb.allowing(gates=5000):
+        text = "while (true) {" * 30 + "x q;" + "c = measure q; if (c) break; }" * 30
+        assert len(C.from_qasm(f"qubit q; bit c; {text}")) == 1
+
+
 def test_an_endless_stream_is_cut_off():
     class Endless(io.RawIOBase):
         def readinto(self, buffer):

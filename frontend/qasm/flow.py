@@ -147,6 +147,29 @@ class Flow(Variables):
             self.leave_to_shots(variable, offset)
         return kept()
 
+    def _loop(
+        self,
+        node: syntax.For | syntax.While,
+        written: Sequence[Expression],
+        unrolled: Callable[[Frame], None] | None,
+        kept: Callable[[Frame], None],
+    ) -> None:
+        """
+        A loop that is read again knows less than before, so one inside that was kept is kept again.
+
+        Trying each anew would take twice as long for every level of nesting.
+        """
+        frame = Frame("for" if isinstance(node, syntax.For) else "while", self.program.depth)
+        outer = self.program.frames[-1] if self.program.frames else Frame("", 0)
+        if outer.is_kept and id(node) in outer.undecided:
+            frame.undecided, unrolled = outer.undecided[id(node)], None
+
+        def again() -> None:
+            outer.undecided[id(node)] = frame.undecided
+            kept(Frame("while", frame.depth + 1, is_kept=True, undecided=frame.undecided))
+
+        self._either(frame, written, node.offset, unrolled, again)
+
     def _trip(self, body: syntax.Statement, scope: Scope) -> bool:
         """Whether the loop goes on."""
         try:
@@ -158,10 +181,9 @@ class Flow(Variables):
         return True
 
     @contextmanager
-    def _kept_loop(self, offset: int, condition: Expression) -> Iterator[None]:
-        with self.opened("while", offset, condition):
-            with self._entered(Frame("while", self.program.depth, is_kept=True)) as frame:
-                yield
+    def _kept_loop(self, frame: Frame, offset: int, condition: Expression) -> Iterator[None]:
+        with self.opened("while", offset, condition), self._entered(frame):
+            yield
         if frame.has_return:
             called = next(each for each in self.program.frames[::-1] if each.kind == "def")
             assert called.returned is not None
@@ -184,18 +206,17 @@ class Flow(Variables):
                     return
             raise self.endless(node)
 
-        def kept() -> None:
+        def kept(frame: Frame) -> None:
             is_inside = has_effects(node.condition, scope)
             head = is_inside or self.values.condition(node.condition, scope)
-            with self._kept_loop(node.offset, head):
+            with self._kept_loop(frame, node.offset, head):
                 if is_inside:
                     is_over = operate("!", self.values.condition(node.condition, scope))
                     with self.opened("if", node.offset, is_over):
                         self.emit("break", node.offset)
                 self.run(node.body, scope)
 
-        frame, written = Frame("while", self.program.depth), self.written(node, scope)
-        self._either(frame, written, node.offset, None if node.is_kept else unrolled, kept)
+        self._loop(node, self.written(node, scope), None if node.is_kept else unrolled, kept)
 
     def items(self, node: syntax.For, kind: Type | None, scope: Scope) -> list[Expression]:
         assert not isinstance(node.values, syntax.Range)
@@ -238,7 +259,7 @@ class Flow(Variables):
                 if not self._trip(node.body, inner(item, is_written)):
                     break
 
-        def kept() -> None:
+        def kept(frame: Frame) -> None:
             item: Expression
             item = counter = Variable(COUNTER)
             if isinstance(items, list):
@@ -253,13 +274,12 @@ class Flow(Variables):
                 goes_on = operate("<=" if step > 0 else ">=", counter, stop)
             else:
                 goes_on = operate(">=", operate("*", operate("-", stop, counter), step), 0)
-            with self._kept_loop(offset, goes_on):
+            with self._kept_loop(frame, offset, goes_on):
                 trip = inner(item, True)
                 self.emit("assign", offset, counter, operate("+", counter, step))
                 self.run(node.body, trip)
 
-        frame, written = Frame("for", self.program.depth), self.written(node.body, scope)
-        self._either(frame, written, offset, None if items is None else unrolled, kept)
+        self._loop(node, self.written(node.body, scope), None if items is None else unrolled, kept)
 
     def _jump(self, node: syntax.Jump, scope: Scope) -> None:
         frames, depth = self.program.frames, self.program.depth

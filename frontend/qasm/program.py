@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -36,6 +36,8 @@ class Frame:
     result: Variable | None = None
     returned: Variable | None = None
     has_return: bool = False
+    # The loops directly inside that had to be kept, by identity, each with its own such loops.
+    undecided: dict[int, Any] = field(default_factory=dict)
 
 
 class Program:
