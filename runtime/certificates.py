@@ -10,6 +10,7 @@ from blake3 import blake3
 
 from samebits.ir.errors import MismatchError, OutOfRangeError, TraceError, UnsupportedError
 from samebits.ir.float_mode import default_float_mode
+from samebits.ir.internals import internal
 from samebits.ir.types import Data
 from samebits.runtime.device import Device
 from samebits.runtime.devices import device_name
@@ -89,6 +90,7 @@ def outcomes(
             yield from _run(together, source, opened)
 
 
+@internal("require_ok")
 class Certificate(Document):
     """What `certify` found. It reads as a mapping of its fields."""
 
