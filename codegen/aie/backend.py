@@ -13,50 +13,21 @@ from xdsl.passes import ModulePass
 
 from samebits.codegen import encoding
 from samebits.codegen.aie import emulation, toolchain
-from samebits.codegen.aie.folders import Built, as_unit, design_name, files_of
+from samebits.codegen.aie.folders import Built, as_unit, design_name, files_of, packaged
 from samebits.codegen.aie.iron import iron_program
-from samebits.codegen.aie.kernel import kernel_source, packaged
+from samebits.codegen.aie.kernel import kernel_source
 from samebits.codegen.aie.layout import GATES_HEADER, TILE_QUBITS
 from samebits.codegen.aie.outline import Outline
 from samebits.codegen.aie.place import Place
 from samebits.codegen.aie.unroll import Unroll
+from samebits.codegen.gate_units import GateEmitter
 from samebits.codegen.hosting import emit_with_host, is_whole_kernel
-from samebits.codegen.kernels import NAME, Grid, SweepCode
-from samebits.codegen.listings import listed_kernel, listed_unit
 from samebits.codegen.program import Source, Target
-from samebits.codegen.sweep_plans import grids_by_steps
 from samebits.ir.dialects.aie import DesignOp
-from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.plan import Tiling
 from samebits.passes.hints import Hints
 
 EMULATED_PREFIX = "emulated-"
-
-
-class _Emitter:
-    def __init__(self) -> None:
-        self._sweep: SweepOp | None = None
-
-    def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
-        if op.parent_op() is not None or (sweep := self._sweep) is None:
-            return listed_kernel(op)
-        # This is the last sweep's kernel for one checked gate. Its design has that check already.
-        scalars = (*_batch(sweep), *op.scalars[-3:])
-        return f"{NAME} checked {sweep.param('design')}", Grid(scalars, groups=1)
-
-    def sweep_kernel(self, op: SweepOp) -> SweepCode:
-        self._sweep, plan = op, op.plan
-        grids, marks = grids_by_steps(op)
-        return SweepCode(f"{NAME} sweep {op.param('design')}", plan.steps.tobytes(), grids, marks)
-
-    def unit(self, kernels: Sequence[str]) -> str:
-        if kernels[0].startswith("{"):
-            return listed_unit(kernels)
-        return GATES_HEADER + "".join(f"{kernel}\n" for kernel in kernels)
-
-
-def _batch(op: SweepOp) -> tuple[int, int, int]:
-    return op.plan.gates.qubits, op.entries, op.matrix_rows
 
 
 def _design_unit(design: DesignOp) -> str:
@@ -78,7 +49,8 @@ class AieBackend:
         return Unroll(), Outline(), Place(target.arch.removeprefix(EMULATED_PREFIX))
 
     def emit(self, module: ModuleOp, target: Target) -> Source:
-        source = emit_with_host(module, target, _Emitter(), is_whole_kernel)
+        emitter = GateEmitter(GATES_HEADER, lambda sweep: str(sweep.param("design")))
+        source = emit_with_host(module, target, emitter, is_whole_kernel)
         designs = {op.param("name"): op for op in module.ops if isinstance(op, DesignOp)}
         units = {name: _design_unit(design) for name, design in designs.items()}
         return replace(source, units=units | dict(source.units))

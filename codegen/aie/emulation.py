@@ -5,8 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from samebits.codegen.aie.folders import design_name
-from samebits.codegen.aie.kernel import packaged
+from samebits.codegen.aie.folders import design_name, packaged
 from samebits.codegen.tools import host_compiler, run_tool
 
 _FLAGS = (

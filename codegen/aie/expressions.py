@@ -2,35 +2,16 @@
 
 from xdsl.ir import Block, SSAValue
 
+from samebits.codegen.c_forms import C_FORMS
 from samebits.ir.dialects.array import ConstantOp, MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import yielded
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.types import BOOL, I32, I64, SIGNED, DType, width
 
-# Signed overflow is undefined in C++, so whatever can wrap goes through the unsigned type {u}.
-_SCALAR = {
-    "add": "({u}){0} + ({u}){1}",
-    "sub": "({u}){0} - ({u}){1}",
-    "mul": "({u}){0} * ({u}){1}",
-    "neg": "({u})0 - ({u}){0}",
-    "shl": "({u}){0} << {1}",
-    "shr": "{0} >> {1}",
-    "quot": "{0} / {1}",
-    "rem": "{0} % {1}",
+_SCALAR = C_FORMS | {
     "mulhi": "high_half({0}, {1})",
     "popcount": "set_bits((uint{bits}_t){0})",
-    "minimum": "{0} < {1} ? {0} : {1}",
-    "maximum": "{0} < {1} ? {1} : {0}",
-    "and": "{0} & {1}",
-    "or": "{0} | {1}",
-    "xor": "{0} ^ {1}",
-    "eq": "{0} == {1}",
-    "ne": "{0} != {1}",
-    "lt": "{0} < {1}",
-    "le": "{0} <= {1}",
-    "where": "{0} ? {1} : {2}",
-    "convert": "{0}",
     "reinterpret": "{0}",
 }
 _VECTOR_TYPES = {BOOL: "Mask", I32: "Words", I64: "Wide"}

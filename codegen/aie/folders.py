@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 _NAME_LINE = re.compile(r"^==> (\S+) <==\n", re.MULTILINE)
@@ -13,6 +14,11 @@ class Built(NamedTuple):
 
     name: str
     files: Mapping[str, bytes]
+
+
+def packaged(name: str) -> str:
+    """One of the files beside this module."""
+    return Path(__file__).with_name(name).read_text()
 
 
 def as_unit(files: Mapping[str, str]) -> str:

@@ -1,11 +1,10 @@
 """A design's C++ kernel. It has a scalar form, and a twin on vectors where each op has one."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from samebits.codegen.aie import layout
 from samebits.codegen.aie.expressions import scalar_statements, scalar_type, vector_statements
-from samebits.codegen.aie.outline import signature
+from samebits.codegen.aie.folders import packaged
 from samebits.codegen.aie.place import layout_of
 from samebits.ir.dialects.aie import DesignOp, FunctionOp
 from samebits.ir.types import BOOL, I32, I64, DType
@@ -24,10 +23,6 @@ extern "C" void {name}(int32_t *in, int32_t *out) {{
   out[STAMP] = in[STAMP];
 }}
 """
-
-
-def packaged(name: str) -> str:
-    return Path(__file__).with_name(name).read_text()
 
 
 def _constants(names: Sequence[str]) -> str:
@@ -51,7 +46,7 @@ def _lane_loop(name: str, step: int, lines: Sequence[str]) -> str:
 
 
 def _scalar_map(function: FunctionOp) -> str:
-    (operands, results), lanes = signature(function), layout_of(function).lanes
+    (operands, results), lanes = function.signature, layout_of(function).lanes
     body, names = scalar_statements(function.body)
     lines = []
     for number, (dtype, at) in enumerate(zip(operands, _planes("in", operands, lanes))):
@@ -64,7 +59,7 @@ def _scalar_map(function: FunctionOp) -> str:
 
 
 def _vector_map(function: FunctionOp) -> str | None:
-    (operands, results), lanes = signature(function), layout_of(function).lanes
+    (operands, results), lanes = function.signature, layout_of(function).lanes
     if I64 in operands or not (statements := vector_statements(function.body)):
         return None
     lines = []

@@ -22,10 +22,10 @@ from samebits.ir.dialects.aie import CallOp, DesignOp, FunctionOp
 from samebits.ir.dialects.array import ConstantOp, MapOp
 from samebits.ir.dialects.attributes import array_type, dtype_of
 from samebits.ir.dialects.base import DefinedOp
-from samebits.ir.dialects.kernel import GridOp, LoadOp, StoreOp, SweepOp, yielded
+from samebits.ir.dialects.kernel import GridOp, LoadOp, StoreOp, SweepOp
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.kernel_builder import BodyBuilder
-from samebits.ir.types import I32, I64, DType
+from samebits.ir.types import I32, I64
 from samebits.passes.exact.cleanup import remove_dead_code
 
 # A value takes at most two planes, and one more op adds at most three operands, so a piece's
@@ -144,9 +144,3 @@ class Outline(ModulePass):
                     for piece, stores in list(_pieces(block, positions)):
                         _outline(piece, stores, designs)
                     remove_dead_code(block)
-
-
-def signature(function: FunctionOp) -> tuple[list[DType], list[DType]]:
-    """The types of its operands, and of its results."""
-    body = function.body
-    return [dtype_of(x) for x in body.args], [dtype_of(x) for x in yielded(body)]

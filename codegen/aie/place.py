@@ -9,7 +9,6 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from samebits.codegen.aie.layout import GATES, ROUNDS, Layout, map_layout
-from samebits.codegen.aie.outline import signature
 from samebits.ir.dialects.aie import (
     COLUMNS,
     CORE_ROWS,
@@ -31,7 +30,7 @@ _STACK_BYTES = 7680
 
 
 def layout_of(function: FunctionOp) -> Layout:
-    return GATES if function.param("form") == "gates" else map_layout(*signature(function))
+    return GATES if function.param("form") == "gates" else map_layout(*function.signature)
 
 
 def _column(column: int, layout: Layout) -> Iterator[Operation]:

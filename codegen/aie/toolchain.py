@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from samebits.codegen.aie.kernel import packaged
+from samebits.codegen.aie.folders import packaged
 from samebits.codegen.tools import run_process
 from samebits.ir.errors import BuildError, UnavailableError
 

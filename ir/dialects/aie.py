@@ -13,8 +13,10 @@ from xdsl.ir import Block, Dialect
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
+from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.base import Op, require
-from samebits.ir.dialects.kernel import YieldOp
+from samebits.ir.dialects.kernel import YieldOp, yielded
+from samebits.ir.types import DType
 
 COLUMNS = {"npu1": 4, "npu2": 8}
 SHIM_ROW, MEMORY_ROW, CORE_ROWS = 0, 1, (2, 3, 4, 5)
@@ -40,6 +42,14 @@ CORE = Limits("core", 64 << 10, 2, 16, 14)
 _Part = TypeVar("_Part", bound=Op)
 
 
+def limits_of(row: int) -> Limits:
+    return {SHIM_ROW: SHIM, MEMORY_ROW: MEMORY}.get(row, CORE)
+
+
+def has_tile(generation: str, column: int, row: int) -> bool:
+    return 0 <= column < COLUMNS[generation] and 0 <= row <= CORE_ROWS[-1]
+
+
 class CallOp(Op):
     """In a kernel's body: the results of the function of the design `callee`, at each point."""
 
@@ -63,6 +73,11 @@ class FunctionOp(Op):
     def body(self) -> Block:
         return self.regions[0].block
 
+    @property
+    def signature(self) -> tuple[list[DType], list[DType]]:
+        """The types of its operands, and of its results."""
+        return [*map(dtype_of, self.body.args)], [*map(dtype_of, yielded(self.body))]
+
     def check(self) -> None:
         require(self.param("form") in ("map", "gates"), "the forms are map and gates")
         require(isinstance(self.body.last_op, YieldOp), "a function ends in kernel.yield")
@@ -74,7 +89,7 @@ class TileOp(Op):
 
     @property
     def limits(self) -> Limits:
-        return {SHIM_ROW: SHIM, MEMORY_ROW: MEMORY}.get(self.param("row"), CORE)
+        return limits_of(self.param("row"))
 
 
 class FifoOp(Op):
@@ -210,7 +225,7 @@ class _Placed:
         require(len(places) == len(design.parts(TileOp)), "two tiles share a name or a place")
         require(len(self.fifos) == len(design.parts(FifoOp)), "two FIFOs share a name")
         for column, row in places:
-            exists = 0 <= column < COLUMNS[generation] and 0 <= row <= CORE_ROWS[-1]
+            exists = has_tile(generation, column, row)
             require(exists, f"{generation} has no tile at column {column}, row {row}")
         for link in design.parts(LinkOp):
             self._link(link)

@@ -9,14 +9,12 @@ import numpy as np
 from samebits.codegen import encoding
 from samebits.codegen.aie import layout
 from samebits.codegen.aie.folders import Built
-from samebits.codegen.program import Launch
 from samebits.ir.dialects.aie import COLUMNS, CORE_ROWS
 from samebits.ir.errors import DeviceError
-from samebits.ir.gates import Form
-from samebits.ir.plan import STEP
-from samebits.ir.types import I32, I64, Data, DType
+from samebits.ir.types import I32, Data, DType
 from samebits.runtime import listings
-from samebits.runtime.device import Buffer, Kernel
+from samebits.runtime.device import Kernel
+from samebits.runtime.drivers import gate_units
 from samebits.runtime.drivers.aie import streams
 from samebits.runtime.host import HostDevice
 from samebits.runtime.locks import Lock
@@ -58,28 +56,14 @@ class AieDevice(HostDevice):
     def _call(self, name: str, operands: Sequence[Data], dtypes: Sequence[DType]) -> list[Data]:
         return streams.run_map(partial(self._exchange, name), self.cores, operands, dtypes)
 
-    def _gates(self, name: str, kind: str, launch: Launch, buffers: Sequence[Buffer]) -> None:
-        state, words, last = listings.memory_of(launch, buffers)
-        if kind == "sweep":
-            *masks, qubits, entries, matrix_rows, _, _, start, stop = launch.scalars
-            steps = last.view(STEP)[start:stop]
-        else:
-            qubits, entries, matrix_rows, gate, target, controls = launch.scalars
-            masks = [*streams.tile_around(target, qubits)]
-            steps = np.array([(Form.DENSE, gate, target, controls)], STEP)
-        arrays = state.view(I32).reshape(entries, 1 << qubits, 2), words.view(I32).reshape(-1, 8)
-        exchange = partial(self._exchange, name)
-        fitted = streams.run_gates(exchange, self.cores, *arrays, steps, masks, matrix_rows)
-        # A whole sweep runs only where the norm proves that it fits.
-        if kind == "checked" and not fitted:
-            last.view(I64)[0] = 1
+    def _applying(self, name: str) -> gate_units.Apply:
+        return partial(streams.run_gates, partial(self._exchange, name), self.cores)
 
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         if listings.is_listing(binary):
             return listings.load(binary, self._call)
         if binary.startswith(layout.GATES_HEADER.encode()):
-            lines = map(str.split, binary.decode().splitlines()[1:])
-            return {entry: partial(self._gates, name, kind) for entry, kind, name in lines}
+            return gate_units.load(binary, layout.TILE_QUBITS, self._applying)
         design = encoding.decode(binary)
         self._designs[design.name] = design
         return {}

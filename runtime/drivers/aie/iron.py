@@ -38,7 +38,7 @@ class Tile:
 
     @property
     def limits(self) -> aie.Limits:
-        return {aie.SHIM_ROW: aie.SHIM, aie.MEMORY_ROW: aie.MEMORY}.get(self.row, aie.CORE)
+        return aie.limits_of(self.row)
 
 
 class TensorAccessPattern:
@@ -240,7 +240,7 @@ class Program:
     def resolve_program(self) -> Program:
         require(len({fifo.name for fifo in self.fifos}) == len(self.fifos), "FIFOs share a name")
         for (tile, what), count in self._needs().items():
-            exists = 0 <= tile.col < aie.COLUMNS[self.generation] and 0 <= tile.row <= 5
+            exists = aie.has_tile(self.generation, tile.col, tile.row)
             require(exists, f"{self.generation} has no {tile}")
             kind, nbytes, channels, descriptors, _ = tile.limits
             most = {"bytes": nbytes, "descriptors": descriptors, "workers": 1}.get(what, channels)

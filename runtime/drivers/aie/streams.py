@@ -7,8 +7,8 @@ import numpy as np
 from samebits.codegen.aie import layout
 from samebits.codegen.aie.layout import COUNT, HEADER, ROWS, VECTOR, Layout
 from samebits.ir.gates import Form
-from samebits.ir.table import bits_of
 from samebits.ir.types import I32, I64, Data, DType
+from samebits.runtime.drivers.gate_units import Work, deposit, subsets
 
 # One run of a design: from objects, at most as many as the device takes, those that come back.
 Exchange = Callable[[Layout, Data], Data]
@@ -47,14 +47,6 @@ def run_map(
     return _from_planes(results.reshape(-1, count * lanes)[:, :points], dtypes)
 
 
-def _deposit(numbers: Data, mask: int) -> Data:
-    """Moves the numbers' low bits to the places of the mask's."""
-    moved = np.zeros_like(numbers)
-    for source, bit in enumerate(bits_of(mask)):
-        moved |= (numbers >> source & 1) << bit
-    return moved
-
-
 def _gate_heads(steps: Data, tile: int) -> Data:
     """What each gate has before its words."""
     targets = steps["target"]
@@ -64,29 +56,15 @@ def _gate_heads(steps: Data, tile: int) -> Data:
     return np.column_stack([distances, lowest, targets ^ lowest, steps["controls"]])
 
 
-def run_gates(
-    exchange: Exchange,
-    cores: int,
-    state: Data,
-    words: Data,
-    steps: Data,
-    masks: Sequence[int],
-    matrix_rows: int,
-) -> bool:
-    """
-    Applies a plan's steps in place, and says whether every result fitted.
-
-    `state` is (entries, amplitudes, 2), and `masks` are a sweep's tile, spread and fixed bits.
-    """
-    tile, spread, fixed = masks
-    entries, amplitudes, _ = state.shape
-    tile &= amplitudes - 1
-    rows, tiles = _deposit(np.arange(1 << tile.bit_count()), tile), 1 << spread.bit_count()
+def run_gates(exchange: Exchange, cores: int, work: Work) -> bool:
+    """Applies a plan's steps in place, and says whether every result fitted."""
+    state, words, matrix_rows, steps, tile, spread, fixed = work
+    entries, rows, tiles = len(state), subsets(tile), 1 << spread.bit_count()
     heads, each, fitted = _gate_heads(steps, tile), -(-tiles // VECTOR), True
     for start in range(0, entries * each, capacity := cores * layout.ROUNDS):
         entry, group = np.divmod(np.arange(start, min(start + capacity, entries * each)), each)
         # Spare lanes repeat the last tile, and spare rows are zeros.
-        lanes = _deposit(np.minimum(group[:, None] * VECTOR + np.arange(VECTOR), tiles - 1), spread)
+        lanes = deposit(np.minimum(group[:, None] * VECTOR + np.arange(VECTOR), tiles - 1), spread)
         where = entry[:, None, None], rows[:, None] | lanes[:, None] | fixed
         objects = np.zeros((len(entry), layout.GATES.source), I32)
         objects[:, layout.LANES_AT :][:, :VECTOR] = lanes | fixed
@@ -105,10 +83,3 @@ def run_gates(
             planes[...] = made[:, HEADER:].reshape(planes.shape)
         state[where] = planes[:, : len(rows)].swapaxes(2, 3)
     return fitted
-
-
-def tile_around(target: int, qubits: int) -> tuple[int, int, int]:
-    """The masks of a sweep of the whole state, whose tile has the bit `target`."""
-    others = (1 << qubits) - 1 & ~target
-    tile = target + sum(1 << bit for bit in bits_of(others)[: layout.TILE_QUBITS - 1])
-    return tile, others & ~tile, 0

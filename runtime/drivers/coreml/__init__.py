@@ -70,6 +70,6 @@ class CoreMl(DevicePlugin):
             yield unzip(package.archive, folder / f"{package.name}.mlpackage")
 
     def mutants(self) -> Mapping[str, Callable[[Backend], Backend]]:
-        from samebits.codegen.coreml.backend import COREML_MUTANTS
+        from samebits.codegen.coreml.mutants import COREML_MUTANTS
 
         return COREML_MUTANTS

@@ -9,13 +9,14 @@ from blake3 import blake3
 
 from samebits.codegen import encoding
 from samebits.codegen.coreml import packages
-from samebits.codegen.coreml.backend import GATES_HEADER
+from samebits.codegen.coreml.backend import GATES_HEADER, TILE_QUBITS
 from samebits.codegen.coreml.packages import Graph, Package
 from samebits.codegen.listings import listed_unit
 from samebits.ir import digits
 from samebits.ir.types import Data, DType
 from samebits.runtime import cache, listings
 from samebits.runtime.device import Kernel
+from samebits.runtime.drivers import gate_units
 from samebits.runtime.drivers.coreml import gates
 from samebits.runtime.host import HostDevice
 
@@ -54,16 +55,15 @@ class CoreMlDevice(HostDevice):
             pieces.append(digits.join(layout, model(inputs)))
         return [row.astype(dtype) for row, dtype in zip(np.concatenate(pieces, axis=1), dtypes)]
 
-    def _gate_kernel(self, kind: str, listing: str) -> Kernel:
+    def _applying(self, listing: str) -> gate_units.Apply:
         (pair,) = listings.load(listed_unit([listing]).encode(), self._call).values()
-        return partial(gates.sweep if kind == "sweep" else gates.checked, pair)
+        return partial(gates.run_gates, pair)
 
     def load(self, binary: bytes, entries: Sequence[str]) -> dict[str, Kernel]:
         if listings.is_listing(binary):
             return listings.load(binary, self._call)
         if binary.startswith(GATES_HEADER.encode()):
-            lines = (line.split(" ", 2) for line in binary.decode().splitlines()[1:])
-            return {entry: self._gate_kernel(kind, listing) for entry, kind, listing in lines}
+            return gate_units.load(binary, TILE_QUBITS, self._applying)
         package = packages.from_binary(binary)
         if package.name not in self._models:
             self._models[package.name] = digits.Layout(*package.layout), self.load_model(package)

@@ -6,37 +6,20 @@ import numpy as np
 
 from samebits.codegen.program import Launch
 from samebits.ir.gates import Form
-from samebits.ir.plan import STEP
 from samebits.ir.types import I32, I64, Data
 from samebits.runtime import host
-from samebits.runtime.device import Buffer, Kernel
-from samebits.runtime.listings import memory_of
+from samebits.runtime.device import Kernel
+from samebits.runtime.drivers.gate_units import Work, lowest_bits, subsets
 
 # Tiles are taken together, up to this many qubits' amplitudes.
 _QUBITS_AT_ONCE = 16
 
 
-def _lowest(mask: int, count: int) -> int:
-    """The lowest `count` of its set bits."""
-    rest = mask
-    for _ in range(count):
-        rest &= rest - 1
-    return mask ^ rest
-
-
-def _subsets(mask: int) -> Data:
-    numbers = np.zeros(1, I64)
-    for bit in range(mask.bit_length()):
-        if mask >> bit & 1:
-            numbers = np.concatenate([numbers, numbers | 1 << bit])
-    return numbers
-
-
-def _groups(tile: int, spread: int, fixed: int) -> Iterator[Data]:
+def _groups(work: Work) -> Iterator[Data]:
     """The amplitudes of some whole tiles at a time."""
-    along = _lowest(spread, _QUBITS_AT_ONCE - tile.bit_count())
-    inside = _subsets(tile | along) | fixed
-    return (inside | first for first in _subsets(spread ^ along))
+    along = lowest_bits(work.spread, _QUBITS_AT_ONCE - work.tile.bit_count())
+    inside = subsets(work.tile | along) | work.fixed
+    return (inside | first for first in subsets(work.spread ^ along))
 
 
 def _apply(kernel: Kernel, states: Data, words: Data, rows: Data, step: Sequence[int]) -> bool:
@@ -60,29 +43,13 @@ def _apply(kernel: Kernel, states: Data, words: Data, rows: Data, step: Sequence
     return bool((new == new.astype(I32)).all())
 
 
-def _run(
-    kernel: Kernel, memory: Sequence[Data], steps: Data, masks: Sequence[int], batch: Sequence[int]
-) -> bool:
-    (qubits, entries, matrix_rows), (tile, spread, fixed) = batch, masks
-    states = memory[0].view(I32).reshape(entries, 1 << qubits, 2)
-    words, fits = memory[1].view(I32).reshape(-1, 8), True
-    for rows in _groups(tile & (1 << qubits) - 1, spread, fixed):
-        together = 1 if matrix_rows else max(1, (1 << _QUBITS_AT_ONCE) // len(rows))
-        for entry in range(0, entries, together):
-            some, own = states[entry : entry + together], words[entry * matrix_rows :]
-            for step in steps.tolist():
-                fits &= _apply(kernel, some, own, rows, step)
-    return fits
-
-
-def sweep(kernel: Kernel, launch: Launch, buffers: Sequence[Buffer]) -> None:
-    """It runs only where the norm proves that every result fits."""
-    memory, (*_, start, stop) = memory_of(launch, buffers), launch.scalars
-    _run(kernel, memory, memory[2].view(STEP)[start:stop], launch.scalars[:3], launch.scalars[3:6])
-
-
-def checked(kernel: Kernel, launch: Launch, buffers: Sequence[Buffer]) -> None:
-    memory, (*batch, gate, target, controls) = memory_of(launch, buffers), launch.scalars
-    steps = np.array([(Form.DENSE, gate, target, controls)], STEP)
-    if not _run(kernel, memory, steps, (target, (1 << batch[0]) - 1 ^ target, 0), batch):
-        memory[2].view(I64)[0] = 1
+def run_gates(kernel: Kernel, work: Work) -> bool:
+    """Applies a plan's steps in place, and says whether every result fitted."""
+    fitted = True
+    for rows in _groups(work):
+        together = 1 if work.matrix_rows else max(1, (1 << _QUBITS_AT_ONCE) // len(rows))
+        for entry in range(0, len(work.states), together):
+            states = work.states[entry : entry + together]
+            for step in work.steps.tolist():
+                fitted &= _apply(kernel, states, work.words[entry * work.matrix_rows :], rows, step)
+    return fitted
