@@ -99,7 +99,8 @@ def install(mac, monkeypatch):
             assert {name: x.shape for name, x in data.items()} == {
                 name: shape for name, (shape, _) in self.graph.inputs.items()
             }
-            assert all(x.dtype == np.float32 and x.flags.c_contiguous for x in data.values())
+            # The extension borrows each array's memory as writable.
+            assert all(x.dtype == np.float32 and x.flags.carray for x in data.values())
             outputs = Evaluator(self.name, self.graph, lenient=True)(data)
             return {name: mac.spoil(self.name, x) for name, x in outputs.items()}
 

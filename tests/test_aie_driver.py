@@ -1,5 +1,6 @@
 """The driver of a real NPU, on a made-up machine. None of this is a run on silicon."""
 
+import os
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from samebits.frontend import memo
 from samebits.runtime import devices
 from samebits.runtime.drivers.aie import sysfs, xrt
 from samebits.runtime.lowering import build_unit
+from tests.emitted import emitted
 from tests.fake_npu import machine, pyxrt
 from tests.helpers import random_circuit, samebits
 
@@ -36,6 +38,7 @@ def plug_in(tools, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyxrt", pyxrt)
     monkeypatch.setattr(pyxrt, "cards", {})
     monkeypatch.setattr(pyxrt, "contexts", type(pyxrt.contexts)())
+    monkeypatch.setattr(pyxrt, "aborts", [])
     for table in ("_drivers", "_opened", "_refusals"):
         others = {k: v for k, v in getattr(devices, table).items() if k not in ("aie", "aie:1")}
         monkeypatch.setattr(devices, table, others)
@@ -60,7 +63,7 @@ def build(design, target="npu1"):
 
 @pytest.fixture(scope="module")
 def design():
-    return as_unit(sb.lower(sb.Circuit(1).h(0), "aie:npu1").files)
+    return as_unit(emitted(sb.Circuit(1).h(0), "aie:npu1"))
 
 
 @pytest.mark.skipif(sysfs.npu_folders() != [], reason="needs hardware: a machine with no NPU")
@@ -140,6 +143,39 @@ def test_an_earlier_answer_does_not_pass_for_a_new_one(plug_in, monkeypatch):
         add(x)
 
 
+def test_signals_and_stuck_runs_never_free_a_run_in_progress(plug_in, monkeypatch):
+    plug_in()
+    monkeypatch.setattr(xrt, "_GRACE_SECONDS", 0.01)
+    add, x = sb.compile(lambda x: x + 1, device="aie"), np.arange(4)
+
+    def contexts_after(error, message):
+        with pytest.raises(error, match=message):
+            add(x)
+        return len(pyxrt.contexts)
+
+    add(x)
+    signalled = "TIMELINE_WAIT IOCTL failed (err=-4): Interrupted system call"
+    monkeypatch.setattr(pyxrt, "interruptions", [RuntimeError(signalled) for _ in range(2)])
+    assert add(x).tolist() == [1, 2, 3, 4] and not pyxrt.interruptions
+    others = len(pyxrt.contexts) - 1
+    pyxrt.interruptions.append(KeyboardInterrupt)
+    assert contexts_after(KeyboardInterrupt, None) == others
+    for fault, message, kept in ("refuses", "EXEC_CMD", 0), ("hangs", "timed out", 1):
+        monkeypatch.setattr(pyxrt, "fault", fault)
+        assert contexts_after(sb.DeviceError, message) == others + kept
+    monkeypatch.setattr(pyxrt, "fault", None)
+    assert add(x).tolist() == [1, 2, 3, 4] and not pyxrt.aborts
+
+
+def test_a_forked_child_is_refused(plug_in, monkeypatch):
+    plug_in()
+    add, x = sb.compile(lambda x: x + 1, device="aie"), np.arange(4)
+    add(x)
+    monkeypatch.setattr(os, "getpid", lambda: 1)
+    with pytest.raises(sb.DeviceError, match="aie was opened before this process was forked"):
+        add(x)
+
+
 def test_designs_take_turns_in_the_few_contexts(plug_in, monkeypatch):
     plug_in()
     monkeypatch.setattr(xrt, "_MOST_CONTEXTS", 1)
@@ -159,6 +195,13 @@ def test_a_failed_build_shows_the_end_of_its_log(design, plug_in, monkeypatch):
     monkeypatch.setenv("FAKE_AIECC", "silent")
     with pytest.raises(sb.BuildError, match="wrote no final.xclbin"):
         build(design + "# failing\n")
+
+
+def test_the_first_release_is_told_to_use_peano(design, plug_in, tools, monkeypatch):
+    monkeypatch.setenv("FAKE_AIECC", "1.4.0")
+    build(design + "# 1.4.0\n")
+    clang, aiecc = (tools / "log").read_text().splitlines()[-2:]
+    assert "-fstack-size-section" in clang and "--no-xbridge" in aiecc
 
 
 def test_builds_are_kept_by_design_generation_and_toolchain(design, plug_in, tools, monkeypatch):

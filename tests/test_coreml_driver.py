@@ -1,5 +1,6 @@
 """The real driver's logic, on a made-up Mac. None of this shows what Apple's hardware does."""
 
+import os
 import random
 from importlib.util import find_spec
 
@@ -45,6 +46,9 @@ def test_it_runs_and_compiles_each_model_once(mac, monkeypatch):
     mac.compiled.clear()
     reopen(monkeypatch)
     assert devices.describe("coreml").status == "found" and not mac.compiled
+    monkeypatch.setattr(os, "getpid", lambda: 1)
+    with pytest.raises(sb.DeviceError, match="coreml was opened before this process was forked"):
+        run()
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ FOLDER = Path(__file__).resolve().parent
 PROCESSORS = {"npu1": "aie2", "npu2": "aie2p"}
 FLAGS = (
     *("-std=c++20", "-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"),
+    # Without it, aiecc cannot see that the stack overflows into the objects.
+    "-fstack-size-section",
     # Without it, the vector API includes a header that only Vitis has.
     "-D__AIE_API_AIE_ADF_HPP__",
     *("-Wno-parentheses", "-Wno-attributes", "-Wno-macro-redefined", "-Wno-empty-body"),
@@ -51,10 +53,13 @@ def build(config: Any, scalar: bool) -> None:
         f"-I{config.cxx_header_path()}",
         *["-DSAMEBITS_SCALAR"] * scalar,
     )
+    # Release 1.4.0 uses the Chess compiler unless told not to, and later ones lack these flags.
+    prefers_chess = "--no-xchesscc" in run(config.aiecc_path(), "--help")
     run(
         *(config.aiecc_path(), "design.mlir", f"--peano={config.peano_install_dir()}"),
         *("--get-xclbin", "--xclbin-name=final.xclbin"),
         *("--get-npu-insts", "--npu-insts-name=insts.bin"),
+        *["--no-xchesscc", "--no-xbridge"] * prefers_chess,
     )
 
 

@@ -10,7 +10,13 @@ cp "$1" kernel.o
 AIECC = """\
 #!/bin/sh
 [ "$1" = --version ] && { cat {root}/version; exit; }
+[ "$1" = --help ] && { echo --get; [ "$FAKE_AIECC" = 1.4.0 ] && echo --no-xchesscc; exit 0; }
 echo "aiecc $*" >> {root}/log
+case "$FAKE_AIECC $*" in
+  1.4.0*"--no-xchesscc --no-xbridge"*) ;;
+  1.4.0*) echo "xchesscc: not found" >&2; exit 1;;
+  *--no-x*) echo "unknown argument" >&2; exit 1;;
+esac
 [ "$FAKE_AIECC" = silent ] && exit
 [ "$FAKE_AIECC" = fail ] && { seq -f 'note %g' 100; echo "error: program memory overflows" >&2; exit 1; }
 test -s design.mlir && tar cf final.xclbin design.py kernel.o && printf 0123456789ab > insts.bin

@@ -13,12 +13,15 @@ from samebits.codegen.aie.folders import Built
 from samebits.runtime.drivers.aie.emulated import load_design
 
 xclBOSyncDirection = Enum("Sync", "XCL_BO_SYNC_BO_TO_DEVICE XCL_BO_SYNC_BO_FROM_DEVICE")
-ert_cmd_state = Enum("State", "ERT_CMD_STATE_COMPLETED ERT_CMD_STATE_TIMEOUT ERT_CMD_STATE_ERROR")
+_STATES = ("NEW", "COMPLETED", "ERROR", "ABORT", "TIMEOUT")
+ert_cmd_state = Enum("State", [f"ERT_CMD_STATE_{name}" for name in _STATES])
 
 # The generation at each PCI address.
 cards = {}
 fault = None
 contexts = weakref.WeakSet()
+# What the next waits raise, and a mark for each time that XRT would have aborted the process.
+interruptions, aborts = [], []
 
 
 @cache
@@ -83,7 +86,27 @@ class kernel:
     def group_id(self, argument):
         return 100 + argument
 
-    def __call__(self, opcode, instructions, length, source, sink):
+
+class run:
+    """The driver ends a run with a `timeout`. One that `hangs` only outlasts the wait."""
+
+    def __init__(self, of):
+        self.context, self.arguments = of.context, {}
+        self.is_done, self.ending = True, ert_cmd_state.ERT_CMD_STATE_NEW
+
+    def __del__(self):
+        if not self.is_done:
+            aborts.append("a run was freed in progress")
+
+    def set_arg(self, number, value):
+        assert type(value) in (int, bo)
+        self.arguments[number] = value
+
+    def start(self):
+        assert self.is_done
+        if fault == "refuses":
+            raise RuntimeError("DRM_IOCTL_AMDXDNA_EXEC_CMD IOCTL failed")
+        opcode, instructions, length, source, sink = map(self.arguments.get, range(5))
         assert (opcode, length, instructions.words.tobytes()) == (3, 3, b"0123456789ab")
         roles = [buffer.role for buffer in (instructions, source, sink)]
         assert roles == [("cacheable", 101), ("host_only", 103), ("host_only", 104)]
@@ -91,5 +114,15 @@ class kernel:
             self.context.array.run([source.words, sink.words])
         if fault == "wrong":
             sink.words[16] ^= 1
-        state = {"timeout": "TIMEOUT", "error": "ERROR"}.get(fault, "COMPLETED")
-        return SimpleNamespace(wait=lambda milliseconds: ert_cmd_state[f"ERT_CMD_STATE_{state}"])
+        state = {"timeout": "TIMEOUT", "error": "ERROR", "hangs": "NEW"}.get(fault, "COMPLETED")
+        self.is_done, self.ending = False, ert_cmd_state[f"ERT_CMD_STATE_{state}"]
+
+    def state(self):
+        self.is_done |= self.ending != ert_cmd_state.ERT_CMD_STATE_NEW
+        return self.ending
+
+    def wait(self, milliseconds):
+        if interruptions:
+            raise interruptions.pop()
+        state = self.state()
+        return state if self.is_done else ert_cmd_state.ERT_CMD_STATE_TIMEOUT

@@ -9,6 +9,7 @@ import numpy as np
 from samebits.codegen import encoding
 from samebits.codegen.aie import layout
 from samebits.codegen.aie.folders import Built
+from samebits.ir import interrupts
 from samebits.ir.dialects.aie import COLUMNS, CORE_ROWS
 from samebits.ir.errors import DeviceError
 from samebits.ir.types import I32, Data, DType
@@ -38,6 +39,7 @@ class AieDevice(HostDevice):
 
     def _exchange(self, name: str, sizes: layout.Layout, objects: Data) -> Data:
         """Objects go round the cores. Each answer must have this run's stamp."""
+        interrupts.check()
         rounds = np.zeros((layout.ROUNDS, self.columns, len(CORE_ROWS), sizes.source), I32)
         rounds.reshape(-1, sizes.source)[: len(objects)] = objects
         with self._lock():

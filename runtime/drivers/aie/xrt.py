@@ -1,8 +1,11 @@
 """Runs designs on a real NPU, through XRT's Python module."""
 
+import ctypes
+import errno
 import importlib
 import os
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +18,16 @@ from samebits.ir.errors import DeviceError, UnavailableError
 from samebits.ir.types import I32, U8, Data
 from samebits.runtime.drivers.aie.device import AieDevice
 from samebits.runtime.drivers.aie.sysfs import Npu
+from samebits.runtime.drivers.forks import refuse_fork
 
 # The kernel's arguments are an opcode, the instructions and their length, and then the buffers.
 _RUN_INSTRUCTIONS = 3
 _INSTRUCTIONS, _FIRST_BUFFER = 1, 3
 # A run takes milliseconds, and the driver itself gives up on one after two seconds.
 _TIMEOUT_MS = 10_000
+# How long a run that nobody waits for any more is given to end.
+_GRACE_SECONDS = 0.25
+_ENDINGS = ("COMPLETED", "ERROR", "ABORT", "TIMEOUT")
 # npu1 has six contexts, for all processes together.
 _MOST_CONTEXTS = 3
 _XRT_HINT = "see that `xrt-smi examine` lists the NPU, and that `ulimit -l` is unlimited"
@@ -54,23 +61,61 @@ class _Context:
             return xrt.bo(device, nbytes, flags, self._kernel.group_id(argument))
 
         instructions = np.frombuffer(design.files["insts.bin"], U8)
-        self._length = len(instructions) // 4
         self._instructions = allocate(len(instructions), xrt.bo.cacheable, _INSTRUCTIONS)
         self._send(self._instructions, instructions)
         self._source, self._sink = (
             allocate(4 * words, xrt.bo.host_only, argument)
             for argument, words in enumerate(sizes, _FIRST_BUFFER)
         )
+        self._run = xrt.run(self._kernel)
+        length, buffers = len(instructions) // 4, (self._source, self._sink)
+        for number, value in enumerate((_RUN_INSTRUCTIONS, self._instructions, length, *buffers)):
+            self._run.set_arg(number, value)
 
     def _send(self, buffer: Any, data: Data) -> None:
         np.frombuffer(buffer.map(), data.dtype, len(data))[:] = data
         buffer.sync(self._xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE)
 
+    def _wait(self) -> Any:
+        while True:
+            try:
+                return self._run.wait(_TIMEOUT_MS)
+            except RuntimeError as error:
+                # Any signal that Python handles ends the wait, and XRT does not take it up again.
+                if os.strerror(errno.EINTR) not in str(error):
+                    raise
+
+    def _ends_soon(self) -> bool:
+        endings = [getattr(self._xrt.ert_cmd_state, f"ERT_CMD_STATE_{name}") for name in _ENDINGS]
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while not (has_ended := self._run.state() in endings) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        return has_ended
+
+    def _start_and_wait(self) -> Any:
+        """
+        XRT aborts the process if a run is freed before it has ended, even as Python exits.
+
+        So this holds a reference that nothing else can drop, and for ever if the run is stuck.
+        """
+        reference = ctypes.py_object(self)
+        ctypes.pythonapi.Py_IncRef(reference)
+        was_refused = False
+        try:
+            try:
+                self._run.start()
+            except RuntimeError:
+                was_refused = True
+                raise
+            return self._wait()
+        finally:
+            if was_refused or self._ends_soon():
+                ctypes.pythonapi.Py_DecRef(reference)
+
     def run(self, source: Data, words: int) -> Data:
-        xrt, buffers = self._xrt, (self._source, self._sink)
+        xrt = self._xrt
         self._send(self._source, source)
-        started = self._kernel(_RUN_INSTRUCTIONS, self._instructions, self._length, *buffers)
-        state = started.wait(_TIMEOUT_MS)
+        state = self._start_and_wait()
         if state == xrt.ert_cmd_state.ERT_CMD_STATE_TIMEOUT:
             raise DeviceError("the NPU timed out", hint="`dmesg` has the driver's side of it")
         if state != xrt.ert_cmd_state.ERT_CMD_STATE_COMPLETED:
@@ -85,7 +130,7 @@ class XrtDevice(AieDevice):
         if not os.access(npu.node, os.R_OK | os.W_OK):
             hint = "join the group that owns it, which is usually render"
             raise UnavailableError(f"{npu.node} cannot be opened for writing", hint=hint)
-        self._xrt, self.target = _pyxrt(), target
+        self._xrt, self.target, self._opener = _pyxrt(), target, os.getpid()
         packages = backend.toolchain(target).splitlines()[0]
         try:
             # By address, as XRT numbers its other cards too.
@@ -98,6 +143,8 @@ class XrtDevice(AieDevice):
         self._contexts: dict[str, _Context] = {}
 
     def run_design(self, design: Built, source: Data, words: int) -> Data:
+        # A child would share its buffers with the parent, and could read the parent's answers.
+        refuse_fork(self.name, self._opener)
         # A context that fails is not put back, since its cores may be stuck in mid-stream.
         context = self._contexts.pop(design.name, None)
         if len(self._contexts) >= _MOST_CONTEXTS:

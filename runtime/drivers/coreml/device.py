@@ -12,7 +12,7 @@ from samebits.codegen.coreml import packages
 from samebits.codegen.coreml.backend import GATES_HEADER, TILE_QUBITS
 from samebits.codegen.coreml.packages import Graph, Package
 from samebits.codegen.listings import listed_unit
-from samebits.ir import digits
+from samebits.ir import digits, interrupts
 from samebits.ir.types import Data, DType
 from samebits.runtime import cache, listings
 from samebits.runtime.device import Kernel
@@ -51,6 +51,7 @@ class CoreMlDevice(HostDevice):
         layout, model = self._models[name]
         pieces = []
         for start in range(0, len(operands[0]), layout.lanes):
+            interrupts.check()
             inputs = digits.pack(layout, [x[start : start + layout.lanes] for x in operands])
             pieces.append(digits.join(layout, model(inputs)))
         return [row.astype(dtype) for row, dtype in zip(np.concatenate(pieces, axis=1), dtypes)]

@@ -24,6 +24,7 @@ from samebits.ir.types import F16, F32, Data
 from samebits.runtime import cache
 from samebits.runtime.drivers.coreml.device import CoreMlDevice, Model
 from samebits.runtime.drivers.coreml.emulated import emulate
+from samebits.runtime.drivers.forks import refuse_fork
 from samebits.runtime.probe import ProbeError, probe
 
 _UNITS = {"MLCPUComputeDevice": "the CPU", "MLGPUComputeDevice": "the GPU", "NoneType": "no device"}
@@ -104,6 +105,7 @@ class _Loaded:
 
     def __init__(self, package: Package, system: str):
         self._name, self._layout = package.name, digits.Layout(*package.layout)
+        self._opener = os.getpid()
         compiled, folder = _compiled(package, system), tempfile.mkdtemp(prefix="samebits-")
         weakref.finalize(self, _remove, folder, os.getpid())
         path = str(packages.unzip(compiled, Path(folder, f"{package.name}.mlmodelc")))
@@ -120,6 +122,7 @@ class _Loaded:
             raise ProbeError(message, hint=_REPORT)
 
     def _predict(self, inputs: Sequence[Data]) -> Data:
+        refuse_fork("coreml", self._opener)
         given = {input_name(k): np.ascontiguousarray(data) for k, data in enumerate(inputs)}
         with coremltools(f"run {self._name}", DeviceError):
             output = self._model.predict(given).get(OUTPUT)
@@ -145,10 +148,13 @@ class EngineDevice(CoreMlDevice):
     def __init__(self, system: str, cores: int, target: Target):
         super().__init__()
         self.name, self.target, self._system = target.backend, target, system
+        # Apple's frameworks crash or hang in a forked child.
+        self._opener = os.getpid()
         self.description = f"Apple Neural Engine, {cores} cores"
         self.driver = f"Core ML on {system}, through coremltools {packages.version()}"
 
     def load_model(self, package: Package) -> Model:
+        refuse_fork(self.name, self._opener)
         return _Loaded(package, self._system)
 
 
