@@ -13,6 +13,7 @@ from samebits.ir.dialects.array import ConstantOp
 from samebits.ir.dialects.kernel import SweepOp
 from samebits.runtime import certificates, devices
 from tests.conftest import present
+from tests.emitted import emitted
 from tests.helpers import VECTORS, assert_same_bits, operands, random_circuit
 
 
@@ -152,13 +153,7 @@ def test_a_bad_index_raises(npu):
 
 def test_int32_work_has_a_vector_form_and_long_work_is_cut():
     x = integers(4)
-    assert (
-        "aie::mul("
-        in sb.compile(on_vectors)
-        .lower(x, x, target="aie")
-        .files["kernel.cc"]
-        .split("HAS_VECTOR")[1]
-    )
+    assert "aie::mul(" in emitted(on_vectors, "aie", x, x)["kernel.cc"].split("HAS_VECTOR")[1]
 
     def long(x):
         return list(itertools.accumulate(range(100), lambda y, k: y * x + k, initial=x))[-1]
@@ -200,9 +195,7 @@ class Truncate(ModulePass):
 def test_a_pass_that_edits_the_row_changes_the_kernel():
     circuit = sb.Circuit(2).rx(0.3, 0).ry(0.4, 1).rx(0.5, 1)
     pipeline = sb.default_pipeline().insert(Truncate(), after="sweeps")
-    stock, edited = (
-        sb.lower(circuit, "aie", pipeline=x).files["kernel.cc"] for x in (None, pipeline)
-    )
+    stock, edited = (emitted(circuit, "aie", pipeline=x)["kernel.cc"] for x in (None, pipeline))
     assert "0x20000000u" in stock and "splat(536870912)" in stock
     assert "0x4du" in edited and "splat(77)" in edited and "536870912" not in edited
     found = certificates.outcomes(present("aie:emulated"), pipeline, groups=["q30"])

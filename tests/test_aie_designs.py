@@ -11,6 +11,7 @@ from samebits.ir.dialects import aie
 from samebits.ir.text import from_text, to_text, verify
 from samebits.runtime.drivers.aie.emulated import load_design
 from tests.conftest import present
+from tests.emitted import emitted
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def design_in(module):
 def test_a_design_has_every_core_and_survives_as_text(lowered, module):
     assert to_text(module) == lowered.stages["kernel"]
     assert len(design_in(module).parts(aie.WorkerOp)) == 16
-    assert sb.lower(sb.Circuit(1), "aie").files["design.py"].count("Worker(work") == 32
+    assert emitted(sb.Circuit(1), "aie")["design.py"].count("Worker(work") == 32
 
 
 def setting(kind, **params):
@@ -63,6 +64,8 @@ def with_more_inputs(design):
         (setting(aie.FifoOp, depth=5), "56 descriptors, but a memory tile has 48"),
         (setting(aie.FifoOp, words=1 << 17), "too long for a descriptor"),
         (with_more_inputs, "shim_0 needs 3 output channels"),
+        (setting(aie.TileOp, name="print(1); shim"), "is no plain name"),
+        (lambda design: design.set_param("name", 'gates", "'), "is no plain name"),
         (setting(aie.TileOp, column=4), "npu1 has no tile at column 4"),
         (
             setting(aie.LinkOp, offsets=(1, 2528, 5056, 7584)),

@@ -23,6 +23,7 @@ from samebits.runtime.drivers.coreml.device import graph_of
 from samebits.runtime.drivers.coreml.emulated import emulate
 from samebits.runtime.drivers.coreml.strict import Evaluator, to_half
 from tests.conftest import present
+from tests.emitted import emitted
 from tests.helpers import (
     QASM2,
     VECTORS,
@@ -43,8 +44,8 @@ def engine(request):
     return present(request.param)
 
 
-def script(kind, lowered=None, pipeline=None):
-    files = (lowered or sb.lower(BELL, "coreml", pipeline=pipeline)).files
+def script(kind, files=None, pipeline=None):
+    files = files or emitted(BELL, "coreml", pipeline=pipeline)
     (text,) = (text for name, text in files.items() if name.startswith(kind))
     return text
 
@@ -87,6 +88,8 @@ def test_the_proof_reads_the_ir():
         from_text(re.sub(one, two, text, flags=re.IGNORECASE))
     with pytest.raises(sb.TraceError, match="cannot prove real_div exact"):
         from_text(text.replace('mil.compute "mul"', 'mil.compute "real_div"'))
+    with pytest.raises(sb.TraceError, match="is no plain name"):
+        from_text(text.replace('"product_', '"1); print(2) # '))
     with pytest.raises(sb.TraceError, match="does not hold for int64"):
         from_text(text.replace("i32>", "i64>"))
 
@@ -149,7 +152,7 @@ def test_the_longest_sums_of_the_largest_digits(engine):
         return x.sum(1), x @ x.T
 
     x = np.full((2, 128), -0x21084210, "int32")
-    files = sb.compile(sums).lower(x, target="coreml").files
+    files = emitted(sums, "coreml", x)
     assert {name[:3] for name, text in files.items() if "exceeds 2048." in text} == {"sum", "dot"}
     for got, wanted in zip(sb.compile(sums, device=engine)(x), sums(x)):
         assert_same_bits(got, wanted)
@@ -231,8 +234,10 @@ def test_it_is_certified(engine):
 @pytest.mark.parametrize("mutant", ["rounding", "shift", "last-term", "control", "radix"])
 def test_each_mutant_fails(mutant, engine):
     assert len(devices.mutants_of(engine)) == 5
+    # Few gates, since the error's message comes from a search among them.
+    circuit = sb.Circuit(2).u(1, 2, 3, 0).cu(4, 5, 6, 7, 0, 1).u(3, 1, 2, 0)
     with pytest.raises(sb.MismatchError):
-        sb.simulate(random_circuit(5, 30, seed=2), device=f"{engine}+{mutant}").digest()
+        sb.simulate(circuit, device=f"{engine}+{mutant}").digest()
 
 
 @pytest.mark.slow
@@ -267,7 +272,7 @@ def test_the_emulation_shuffles_and_sees_sums_that_are_too_large():
 
 @needs_coremltools
 def test_the_emulation_runs_the_saved_package():
-    text = script("add", sb.compile(lambda a: a + a).lower(np.arange(4), target="coreml"))
+    text = script("add", emitted(lambda a: a + a, "coreml", np.arange(4)))
     real, other = package(text), package(text.replace("mb.add", "mb.sub"))
     inputs = [np.full((1, 1, 13, 1), k, "float32") for k in (5, 3)]
     assert (emulate(real)(inputs) == 8).all()

@@ -5,6 +5,7 @@ A design is flat. Its tiles and object FIFOs have names, by which links, workers
 to them. Sizes are in words of 32 bits. Its verifier holds it to the hardware's limits.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
@@ -145,6 +146,9 @@ class DesignOp(Op):
         return self.parts(FunctionOp)[0]
 
     def check(self) -> None:
+        # Names go into a program that the toolchain or the emulator executes.
+        for name in (op.param("name") for op in (self, *self.parts(TileOp), *self.parts(FifoOp))):
+            require(re.fullmatch(r"[a-z]\w*", name, re.ASCII), f"{name!r} is no plain name")
         require(len(self.parts(FunctionOp)) == 1, "a design has one function")
         if "generation" in self.properties:
             _Placed(self).check()

@@ -4,6 +4,7 @@ The `mil` dialect: float16 models for Core ML that compute on the digits of inte
 A model's verifier proves that it is exact. So no valid module holds one that could round.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -112,7 +113,9 @@ class ModelOp(Op):
         return int(max(bound.max() for bound in bounds.values()))
 
     def check(self) -> None:
-        layout, last = self.layout, self.body.last_op
+        name, layout, last = self.param("name"), self.layout, self.body.last_op
+        # It goes into a script that the build executes.
+        require(re.fullmatch(r"\w+", name, re.ASCII), f"{name!r} is no plain name")
         require(layout.radix > 1 and layout.radix.bit_count() == 1, "the radix is a power of two")
         require(layout.width in (digits.BYTE, 32, 64), "operands have 8, 32 or 64 bits")
         inputs = [ArrayType(port.shape(layout.lanes), F16) for port in digits.ports(layout)]
@@ -125,7 +128,7 @@ class ModelOp(Op):
         require(array_type(last.operand_types[0]).size == size, "the output does not fit")
         require(
             (peak := self.peak()) <= digits.EXACT,
-            f"in radix {layout.radix}, a partial sum of the model {self.param('name')} can reach "
+            f"in radix {layout.radix}, a partial sum of the model {name} can reach "
             f"{peak}, but float16 is exact only up to {digits.EXACT}",
         )
 
