@@ -19,12 +19,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.helpers")
 
 COMPILED = ["cpu", "cuda:emulated", "cuda"]
+_SILICON = ("cuda", "aie", "coreml")
 
 
 def present(name):
     (info,) = (info for info in sb.devices() if info.name == name)
     if info.status != "found":
-        pytest.skip(f"{HARDWARE * (name == 'cuda')}{name}: {info.detail}")
+        pytest.skip(f"{HARDWARE * (name in _SILICON)}{name}: {info.detail}")
     return name
 
 
