@@ -20,6 +20,8 @@ from samebits.codegen import encoding
 from samebits.frontend.checkpoints import finished, saves
 from samebits.frontend.circuit.state import pauli_masks
 from samebits.frontend.qasm.reader import read_text
+from samebits.ir.plan import Plan
+from samebits.ir.table import GateTable
 from samebits.ir.text import from_text, to_text
 from samebits.ir.types import ArrayType
 from samebits.runtime import documents, signing
@@ -79,10 +81,14 @@ def _input(data):
 
 
 def _einsum(data):
+    """Unlike NumPy, we allow spaces even inside an ellipsis."""
     subscripts = _text(data)
     parts = subscripts.partition("->")[0].replace(" ", "").split(",")[:4]
     operands = [np.ones((2,) * min(len(part.replace("...", ".")), 4), np.int32) for part in parts]
-    assert sb.einsum(subscripts, *operands).shape == np.einsum(subscripts, *operands).shape
+    assert (
+        sb.einsum(subscripts, *operands).shape
+        == np.einsum(subscripts.replace(" ", ""), *operands).shape
+    )
 
 
 def _sealed(data):
@@ -164,6 +170,14 @@ def _data_line(data):
     to_text(from_text(text.replace(old, base64.b64encode(zlib.compress(data[1:])).decode())))
 
 
+def _table(data):
+    """What a data line holds, without xDSL's parser, which is slow and catches these errors."""
+    for kind in (GateTable, Plan):
+        with contextlib.suppress(ValueError, OverflowError):
+            read = kind.from_bytes(data[1:])
+            assert kind.from_bytes(read.to_bytes()).to_bytes() == read.to_bytes()
+
+
 def _data_lines():
     inner = (zlib.decompress(base64.b64decode(line)) for _, line in _stages())
     return [bytes([k]) + data for k, data in enumerate(inner)]
@@ -224,6 +238,7 @@ TARGETS = {
     "tuning": Target(_tuning, _files("tuning-1.json")),
     "key": Target(_key, _keys),
     "data-line": Target(_data_line, _data_lines),
+    "table": Target(_table, _data_lines),
     "encoding": Target(_encoded, _outlines),
     "pack": Target(_pack, _packs),
     "checkpoint": Target(_checkpoint, _checkpoints),

@@ -11,6 +11,7 @@ from tests.parser_targets import TARGETS, attempt
 
 FINDINGS = [
     ("qasm", b"qubit q; bit[0] out; out += 1;"),
+    ("einsum", b"a,.. .n,...i"),
 ]
 LONG = f'qubit q; const bit[20000] b = "{"1" * 20000}";'
 
@@ -32,6 +33,12 @@ def test_the_seeds_are_valid(name):
 def test_a_message_about_an_integer_that_python_will_not_write(line):
     with sb.allowing(integer_bits=30_000), pytest.raises(sb.QasmError, match="an integer of"):
         sb.Circuit.from_qasm(LONG + line, {"v": 10**5000})
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_data_line_with_a_count_beyond_any_index(seed):
+    with pytest.raises(sb.TraceError):
+        TARGETS["data-line"].parse(bytes([seed, 3, 0, 0, 0, 0, 0, 0, 250]) + b"\xa6" * 96)
 
 
 def test_a_path_with_a_null():
