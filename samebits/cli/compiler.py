@@ -15,11 +15,15 @@ from samebits.runtime.outputs import write_whole
 from samebits.runtime.reading import decode
 
 
-def _write(path: Path, data: bytes) -> None:
+def _make_folder(path: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise TraceError(f"cannot make the folder {str(path.parent)!r}: {error.strerror}") from None
+        raise TraceError(f"cannot make the folder {str(path)!r}: {error.strerror}") from None
+
+
+def _write(path: Path, data: bytes) -> None:
+    _make_folder(path.parent)
     write_whole(path, data)
 
 
@@ -37,7 +41,11 @@ def _save(sources: Mapping[str, str], target: str, output: Path) -> None:
         with blaming(owner.name, BuildError):
             built = [path.relative_to(folder) for path in owner.save_built(sources, Path(folder))]
         for path in Path(folder).rglob("*"):
-            if path.is_file() and (name := str(path.relative_to(folder))) not in sources:
+            name = str(path.relative_to(folder))
+            # Even an empty folder counts: a Core ML package does not open without its weights'.
+            if path.is_dir():
+                _make_folder(output / name)
+            elif name not in sources:
                 _write(output / name, path.read_bytes())
     for path in built:
         print(printable(str(output / path)))
