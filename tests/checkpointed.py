@@ -20,6 +20,14 @@ from samebits.runtime.documents import digest_of_fields
 SAMPLES = Path(__file__).parent / "data" / "checkpoints"
 SMALL = sb.Circuit(3).h(0).rx(0.3, 1).cx(0, 2).t(2)
 DYNAMIC = sb.Circuit.load(SAMPLES / "dynamic.qasm")
+# Most other tests are of q30 with no recipe.
+each_format_and_recipe = pytest.mark.parametrize(
+    "format, optimize",
+    [
+        *[("q30", 1), ("c64", 0), ("c128", 1)],
+        *[pytest.param(*x, marks=pytest.mark.slow) for x in [("q30", 0), ("c64", 1), ("c128", 0)]],
+    ],
+)
 
 
 def run(circuit, folder=None, every=None, format="q30", optimize=0, **options):

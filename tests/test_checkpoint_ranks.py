@@ -10,7 +10,17 @@ import pytest
 import samebits as sb
 from samebits.frontend.checkpoints import pace, saves
 from samebits.frontend.checkpoints.resume import Stopped
-from tests.checkpointed import DYNAMIC, manifest, refused, results, resumed_at, run, saved, started
+from tests.checkpointed import (
+    DYNAMIC,
+    each_format_and_recipe,
+    manifest,
+    refused,
+    results,
+    resumed_at,
+    run,
+    saved,
+    started,
+)
 from tests.helpers import random_circuit
 from tests.threaded_ranks import on_ranks, outcomes
 
@@ -33,7 +43,7 @@ def stop_on(ranks, circuit, folder, gates=3, **options):
     assert all(isinstance(end, Stopped) for end in ends), ends
 
 
-@pytest.mark.parametrize("optimize", [0, 1])
+@each_format_and_recipe
 def test_every_number_of_ranks_goes_on_from_another(tmp_path, format, optimize):
     options = {"format": format, "optimize": optimize, "shots": 30}
     for ranks in (4, 1, 8):

@@ -13,6 +13,7 @@ import pytest
 from blake3 import blake3
 
 import samebits as sb
+from samebits.cli.checkpoints import keeping
 from samebits.frontend.checkpoints import folder as folders
 from samebits.frontend.checkpoints import pace, saves
 from samebits.frontend.dynamic import shots as dynamic_shots
@@ -23,6 +24,7 @@ from tests.checkpointed import (
     DYNAMIC,
     SAMPLES,
     SMALL,
+    each_format_and_recipe,
     manifest,
     refused,
     results,
@@ -35,7 +37,7 @@ from tests.checkpointed import (
 from tests.helpers import QASM3, random_circuit, samebits
 
 
-@pytest.mark.parametrize("optimize", [0, 1])
+@each_format_and_recipe
 def test_a_run_goes_on_from_every_position(tmp_path, format, optimize):
     circuit, options = sb.Circuit.load(SAMPLES / "static.qasm"), {"format": format, "optimize": optimize, "shots": 50}  # fmt: skip
     assert stop(circuit, tmp_path, every=0, **options) == 1
@@ -47,7 +49,7 @@ def test_a_run_goes_on_from_every_position(tmp_path, format, optimize):
     assert [(one["from"], one["to"]) for one in found["coverage"]["resumed"]["runs"]] == [(k, k + 1) for k in range(length)]  # fmt: skip
 
 
-@pytest.mark.parametrize("optimize", [0, 1])
+@each_format_and_recipe
 def test_devices_take_turns(tmp_path, device, format, optimize):
     circuit, options = random_circuit(6, 40, 1), {"format": format, "optimize": optimize}
     positions = [
@@ -115,7 +117,7 @@ def test_the_record_claims_no_more_than_the_weakest_run(tmp_path):
     assert idle["device"] == "cpu" and idle["coverage"]["cited"]
 
 
-@pytest.mark.parametrize("optimize", [0, 1])
+@each_format_and_recipe
 def test_a_dynamic_circuit_runs_only_the_missing_shots(tmp_path, monkeypatch, format, optimize):
     options = {"format": format, "optimize": optimize, "seed": 2**64 - 1}
     expected = results(run(DYNAMIC, shots=100, **options))
@@ -200,7 +202,7 @@ def test_saving_and_loading_make_no_copy_of_the_state(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "every, share, fixed, per_gate, stride_seconds, gaps",
     [
-        (None, 0, 0.05, 1e-3, 5, (5, 600)),
+        (None, 0, 0.05, 1e-3, 5, (1, 600)),
         (None, 10**10, 0.05, 1e-3, 5, (100, 600)),
         (2.0, 0, 0.05, 1e-3, 2, (2, 2)),
         (60.0, 0, 3.0, 1e-3, 24, (60, 60)),
@@ -218,14 +220,14 @@ def test_the_pace(monkeypatch, every, share, fixed, per_gate, stride_seconds, ga
                     times.append(clock[0])
     assert seconds == pytest.approx(stride_seconds, rel=0.05)
     for found, wanted in zip(np.diff(times)[[0, -1]], gaps):
-        assert wanted <= found + 1e-6 <= wanted + 1.1 * stride_seconds
+        assert abs(found - wanted) <= 0.55 * min(stride_seconds, wanted)
 
 
 def test_the_command_survives_signals_and_says_that_it_resumed(tmp_path):
     folder, receipt, file = tmp_path / "saves", tmp_path / "r.json", tmp_path / "a.qasm"
-    file.write_text((circuit := random_circuit(6, 1000, 3)).to_qasm())
+    file.write_text((circuit := random_circuit(6, 300, 3)).to_qasm())
     with started(folder, file, "--device", "cpu") as process:
-        time.sleep(random.random() / 10)
+        time.sleep(random.random() / 50)
         process.kill()
     with started(folder, file, "--device", "interpreter") as process:
         process.terminate()
@@ -234,7 +236,10 @@ def test_the_command_survives_signals_and_says_that_it_resumed(tmp_path):
     assert process.returncode == 143 and message.startswith(
         f"stopped by SIGTERM after {position} of"
     )
-    done = samebits("run", file, "--checkpoint", folder, "--device", "cpu", "--receipt", receipt)
+    (folder / "save-009999").mkdir()
+    options = "--checkpoint", folder, "--device", "cpu", "--receipt", receipt
+    done = samebits("run", file, *options, PYTHONWARNINGS="error")
+    assert done.stderr.startswith("warning: save-009999 in") and done.stderr.count("\n") == 1
     assert f"digest {run(circuit)['digest']}" in done.stdout
     assert f"resumed from a checkpoint after {position} gates on cpu, interpreter" in done.stdout
     stored = sb.Receipt.load(receipt)
@@ -242,10 +247,7 @@ def test_the_command_survives_signals_and_says_that_it_resumed(tmp_path):
     assert "resumed" not in stored.replay(circuit, device="interpreter").evidence.coverage
 
 
-@pytest.mark.parametrize(
-    "options, message",
-    [(["--checkpoint-every", 1], "needs a folder"), (["--checkpoint", "absent", "--checkpoint-every", "nan"], "got nan")],
-)  # fmt: skip
-def test_bad_options(options, message):
-    done = samebits("run", SAMPLES / "static.qasm", *options)
-    assert done.returncode == 2 and message in done.stderr
+def test_bad_options(tmp_path):
+    for folder, every, message in (None, 1, "needs a folder"), (tmp_path, float("nan"), "got nan"):
+        with pytest.raises(sb.TraceError, match=message), keeping(folder, every, SMALL, "q30", 0):
+            pytest.fail("the run began")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from samebits.runtime.ranks.group import Group
 
 # With no interval given, it is a tenth of the run's age within these bounds, in seconds.
-_SHORTEST, _LONGEST = 5.0, 600.0
+_SHORTEST, _LONGEST = 1.0, 600.0
 # But saving takes at most about a tenth of the time. This speed is assumed until one is measured.
 _BYTES_A_SECOND = 1e9
 # A stride aims at this many seconds, which is how long SIGTERM waits for its save to begin.
@@ -64,8 +64,9 @@ class Pace:
     def is_due(self) -> bool:
         """Ask after each stride."""
         now = time.monotonic()
-        interval = self._interval(now)
-        own = now - self._saved >= interval, self._next_stride(now - self._asked, interval)
+        interval, seconds = self._interval(now), now - self._asked
+        # The nearest end of a stride, or one that just missed the interval would double it.
+        own = now - self._saved + seconds / 2 >= interval, self._next_stride(seconds, interval)
         answers = self._group.gather([*own, self._is_signalled])
         is_late, self.stride, _ = answers[0]
         self.is_stopping = any(is_signalled for *_, is_signalled in answers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,7 @@ Every = Annotated[
     typer.Option(
         "--checkpoint-every",
         metavar="SECONDS",
-        help="Between saves; 0 saves after every gate. By default it grows from 5 to 600.",
+        help="Between saves; 0 saves after every gate. By default it grows from 1 to 600.",
     ),
 ]
 
@@ -45,6 +46,8 @@ def keeping(
 
     from samebits.frontend.checkpoints.resume import Checkpoint, Stopped
 
+    # Under `python -W error`, these would cost a result, or the way past a damaged save.
+    warnings.filterwarnings("always", module=r"samebits\.frontend\.checkpoints\.")
     try:
         yield Checkpoint(folder, every, circuit, format, optimize)
     except Stopped as stopped:
