@@ -141,9 +141,11 @@ def _write(path: Path, binary: bytes, limit: int) -> None:
 
 
 @contextmanager
-def _turn_to_build(path: Path) -> Iterator[None]:
-    """It only saves others from building too, so it may fail. The rename is what is atomic."""
+def alone(key: str, longest_wait: float) -> Iterator[None]:
+    """Keeps other processes out, if it can. Nothing but time may depend on that."""
     from filelock import FileLock, Timeout
+
+    path = folder() / (key + _LOCK)
 
     def remove() -> None:
         with suppress(OSError):
@@ -152,7 +154,7 @@ def _turn_to_build(path: Path) -> Iterator[None]:
     with ExitStack() as held:
         with suppress(OSError, NotImplementedError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock, deadline = FileLock(path), time.monotonic() + _LONGEST_WAIT
+            lock, deadline = FileLock(path), time.monotonic() + longest_wait
             while not lock.is_locked and time.monotonic() < deadline:
                 interrupts.check()
                 with suppress(Timeout):
@@ -165,7 +167,7 @@ def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     """The stored binary, or a new one if there is none or it is damaged."""
     path, limit = folder() / (key + _BINARY), settings.cache_limit()
     if (binary := _read(path)) is None:
-        with _turn_to_build(path.with_suffix(_LOCK)):
+        with alone(key, _LONGEST_WAIT):
             if (binary := _read(path)) is None:
                 _write(path, binary := build(), limit)
     return binary

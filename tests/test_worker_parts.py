@@ -8,17 +8,20 @@ import weakref
 from contextlib import nullcontext
 from contextvars import Context
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.ir import interrupts
 from samebits.ir.types import ALL
 from samebits.runtime import runner
 from samebits.runtime.devices import open_device
 from samebits.runtime.host import HostBuffer
 from samebits.runtime.targets import families_of
 from samebits.runtime.tuning import turns
+from samebits.runtime.tuning.race import _Race
 from samebits.runtime.tuning.results import Heat, TuningReport
 from samebits.worker import arrays, jobs, tasks
 from samebits.worker.angles import Angles
@@ -26,7 +29,6 @@ from samebits.worker.circuits import CircuitSource
 from samebits.worker.protocol import Request
 from samebits.worker.shelf import Entry, Shelf
 from samebits.worker.tasks import RACE, RUN, Cancelled, Task, Tasks
-from tests.helpers import random_circuit
 
 HEAD = 'OPENQASM 3; include "stdgates.inc"; qubit[3] q; input float a; input int n;\n'
 VALUES = [0.0, -0.0, 1, -3, 2**70, 5e-324, 1e300, 0.1, np.pi, 10**400, "pi", True, [1.0], None]
@@ -115,6 +117,19 @@ def test_a_race_that_waits_for_its_turn_can_be_cancelled():
     assert queue.take(RUN) is None
 
 
+def test_a_race_that_waits_for_another_workers_can_be_cancelled(tmp_path, monkeypatch):
+    monkeypatch.setenv("SAMEBITS_CACHE", str(tmp_path))
+    job, looks = SimpleNamespace(device=open_device("interpreter")), iter([False, True])
+
+    def second():
+        interrupts.abandon_when(lambda: next(looks))
+        with _Race(job, [], 1, None)._alone():
+            pytest.fail("two timed one device")
+
+    with _Race(job, [], 1, None)._alone(), pytest.raises(SystemExit):
+        Context().run(second)
+
+
 def test_a_full_queue_holds_the_reader_back(monkeypatch):
     monkeypatch.setattr(tasks, "MOST_TASKS", 2)
     monkeypatch.setattr(tasks, "_READ_AT_ONCE", 1)
@@ -135,7 +150,7 @@ def test_a_self_test_goes_in_pieces_and_winners_stay_with_their_program(
     monkeypatch.setenv("SAMEBITS_TUNING", str(tmp_path / "tuning.json"))
     monkeypatch.setattr(turns, "SLICE_SECONDS", 0)
     monkeypatch.setattr(turns, "_FIRST_PIECE", 1)
-    opened, circuit = open_device(device), random_circuit(17, 12, seed=1)
+    opened, circuit = open_device(device), sb.Circuit(17).h(range(17)).t(16).h(0)
     (family,) = (one for one in families_of(opened.target) if one.name == "sweep_c64")
     winner, targets, taken = next(iter(family.variants)), [], []
     report = TuningReport("", "", "", (Heat(family.name, winner, None, ()),), 0, None)

@@ -6,6 +6,7 @@ program. Those that do take turns with the base, so that a change in the machine
 """
 
 import contextlib
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -129,12 +130,10 @@ class _Race:
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
         """Two processes that share a cache never time one device at once."""
-        from filelock import FileLock
-
-        lock = cache.folder() / f"{cache.key_of('race', self.job.device.space)}.lock"
+        key = cache.key_of("race", self.job.device.space)
         with contextlib.ExitStack() as held:
-            with self.turns.waiting(), contextlib.suppress(OSError):
-                held.enter_context(FileLock(lock))
+            with self.turns.waiting():
+                held.enter_context(cache.alone(key, math.inf))
             yield
 
     def _rounds(self, field: dict[str, Entrant], until: float) -> dict[str, list[float]]:
