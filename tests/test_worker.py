@@ -95,7 +95,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def raw(folder):
-    worker = Raw("--max-line", 1, "--includes", folder / "lib", "--key", folder / "key")
+    options = "--max-line", 1, "--includes", folder / "lib", "--key", folder / "key"
+    worker = Raw(*options, start=("-W", "error", "-m", "samebits"))
     yield worker
     assert worker.rest() == ([], 0)
 
@@ -109,7 +110,7 @@ def client(any_device):
 
 def test_it_announces_its_device(raw):
     assert raw.ready.items() >= {"version": 1, "type": "ready", "device": "interpreter"}.items()
-    assert raw.ready["limits"] == {"line": 1 << 20, "queue": 1024, "memory": 1 << 30}
+    assert raw.ready["limits"] == {"line": 1 << 20, "queue": 8192, "memory": 1 << 30}
 
 
 def same_as_run(answer, text, inputs, **options):
@@ -160,18 +161,18 @@ def test_the_client_raises_the_errors_of_the_library(client):
 
 
 def test_jobs_go_on_during_a_race_which_can_be_cancelled(client, any_device):
-    program = client.prepare(BELL, race=1000)
+    program = client.prepare(ANGLES, race=1000)
     if any_device == "interpreter":
         assert program.raced is None
         return
-    assert client.prepare(BELL).raced is None
-    same_as_run(client.run(program, shots=9), BELL, None, shots=9)
+    assert client.prepare(ANGLES).raced is None
+    same_as_run(client.run(program, {"a": 2}, shots=9), ANGLES, {"a": 2}, shots=9)
     assert len(client.status()["racing"]) == 1 and client.cancel(program.raced)
     with pytest.raises(CancelledError):
         program.raced.result()
-    raced = client.prepare(BELL, race=0.001).raced.result()
+    raced = client.prepare(ANGLES, race=0.001).raced.result()
     assert (raced["type"], raced["winners"]) == ("raced", {})
-    assert client.prepare(BELL).raced is None
+    assert client.prepare(ANGLES).raced is None
 
 
 @pytest.mark.slow
@@ -230,7 +231,7 @@ BAD_LINES = [
     (run_line(qasm="/" * 3_000_000), None, "longer than the limit"),
     (b'{"id": 1}', 1, "type must be one of"),
     (b'{"id": 1, "type": ["run"]}', 1, "type must be one of"),
-    (b'{"id": 1, "type": "cancel"}', 1, "cancel needs job"),
+    (b'{"type": "cancel"}', None, "cancel needs job"),
     (run_line(version=2), 7, "version 2"),
     (run_line(version=True), 7, "version true"),
     *[(run_line(id=id), None, "id must be") for id in (1.5, True, 2**53, "x" * 257, [])],
@@ -270,9 +271,9 @@ def test_a_bad_line_gets_one_error_and_the_worker_goes_on(raw):
     assert raw.read()["type"] == "result"
 
 
-def test_includes_stay_in_their_folder(raw, folder, start, tmp_path):
+def test_includes_stay_in_their_folder(raw, folder):
     gate = "gate mine q { U(pi, 0, 0) q; }"
-    for path in (folder / "lib" / "in.inc", folder / "out.inc", tmp_path / "in.inc"):
+    for path in (folder / "lib" / "in.inc", folder / "out.inc"):
         path.write_text(gate)
     (folder / "lib" / "link.inc").symlink_to(folder / "out.inc")
     (folder / "lib" / "up").symlink_to(folder)
@@ -287,9 +288,13 @@ def test_includes_stay_in_their_folder(raw, folder, start, tmp_path):
     for source in (*({"qasm": using(name)} for name in names), {"file": f"{folder}/beside.qasm"}):
         answer = raw.ask("run", **source)
         assert answer["code"] == "QasmError" and "include" in answer["message"], source
-    bare = start(cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])})
-    for name in ("in.inc", tmp_path / "in.inc"):
-        assert "include" in bare.ask("run", qasm=using(name))["message"]
+
+
+def test_with_no_folder_nothing_is_included(client, tmp_path):
+    (path := tmp_path / "in.inc").write_text("gate mine q { U(pi, 0, 0) q; }")
+    for name in (path, os.path.relpath(path)):
+        with pytest.raises(sb.QasmError, match="include"):
+            client.run(f'OPENQASM 3; include "{name}"; qubit q; mine q;')
 
 
 def test_cancel_stops_a_waiting_job_and_a_running_one(raw, tmp_path):
@@ -303,9 +308,9 @@ def test_cancel_stops_a_waiting_job_and_a_running_one(raw, tmp_path):
         {"version": 1, "type": "cancelled", "id": "short"},
         {"version": 1, "type": "ack", "id": 1, "found": True},
     ]
-    raw.send("cancel", id=2, job="long")
-    answers = {answer["id"]: answer["type"] for answer in (raw.read(), raw.read(), raw.read())}
-    assert answers == {"long": "cancelled", 2: "ack", "last": "result"}
+    raw.send("cancel", id="long")
+    answers = {answer["type"]: answer["id"] for answer in (raw.read(), raw.read(), raw.read())}
+    assert answers == {"cancelled": "long", "ack": "long", "result": "last"}
     assert raw.ask("cancel", job="long")["found"] is False
     assert not os.listdir(tmp_path)
 
@@ -317,25 +322,47 @@ def test_prepare_goes_on_beside_a_job(raw):
     assert raw.ask("cancel", job="long")["type"] == "cancelled" and raw.read()["found"]
 
 
-def test_jobs_pass_a_prepare_unless_they_need_it(start):
-    worker = start()
-    worker.send("prepare", id="slow", qasm=DYNAMIC, inputs={"a": 1}, shots=10**9)
-    worker.send("run", id="parked", program=name_of(DYNAMIC), inputs={"a": 1})
-    assert worker.ask("run", id="other", qasm=BELL)["id"] == "other"
-    status = worker.ask("status")
+def test_jobs_pass_a_prepare_unless_they_need_it(raw):
+    raw.send("prepare", id="slow", qasm=DYNAMIC, inputs={"a": 1}, shots=10**9)
+    raw.send("run", id="parked", program=name_of(DYNAMIC), inputs={"a": 1})
+    assert raw.ask("run", id="other", qasm=BELL)["id"] == "other"
+    status = raw.ask("status")
     assert (status["preparing"], status["jobs"]) == (["slow"], ["parked"])
-    assert worker.ask("cancel", job="slow")["type"] == "cancelled"
-    answers, status = worker.rest()
-    assert ({answer["type"] for answer in answers}, status) == ({"ack", "result"}, 0)
+    assert raw.ask("cancel", job="slow")["type"] == "cancelled"
+    assert {raw.read()["type"], raw.read()["type"]} == {"ack", "result"}
+
+
+def test_a_client_may_write_all_its_lines_before_it_reads(raw):
+    """Both they and their answers are more than a pipe holds."""
+    lines = [json.dumps({"type": "run", "id": k, "program": "0" * 64}) for k in range(3000)]
+    raw.write("\n".join(lines).encode())
+    assert [raw.read()["id"] for _ in lines] == list(range(3000))
+
+
+def test_prepare_needs_no_inputs(raw):
+    text = ANGLES.replace("input", "input array[float[64], 2] v; input int n; input")
+    assert raw.ask("prepare", qasm=text)["gates"] == 2
+    inputs = {"a": 0.3, "n": 1, "v": [0, 0]}
+    same_as_run(raw.ask("run", program=name_of(text), inputs=inputs), text, inputs)
+    assert "has no value" in raw.ask("run", program=name_of(text))["message"]
+    assert "has no value" in raw.ask("prepare", qasm=text, inputs={"n": 1})["message"]
+    assert "'hh'" in raw.ask("prepare", qasm=text + "hh q;")["message"]
+    answer = raw.ask("prepare", qasm=HEAD + "input int n; qubit[1] q; x q[n];")
+    assert answer["code"] == "QasmError" and "1 stood in for each input" in answer["hint"]
+
+
+def test_a_warning_that_is_an_error_is_no_bug_of_ours(raw):
+    answer = raw.ask("run", qasm=HEAD + "qubit q; rx(1 / 2) q;")
+    assert (answer["code"], answer["status"]) == ("Error", 2)
 
 
 def test_a_long_file_of_jobs_is_finished_in_order(tmp_path):
     """It is longer than the queue, and a library prints from Python and from C."""
-    lines = [run_line(id=k, qasm=None, program=name_of(BELL)) for k in range(1100)]
+    lines = [run_line(id=k, qasm=None, program=name_of(BELL)) for k in range(100)]
     (tmp_path / "jobs").write_bytes(b"\n".join([run_line(type="prepare", id="p", race=0), *lines]))
     script = """
-import os, samebits.cli, samebits.worker.jobs as jobs
-run = jobs.run
+import os, samebits.cli, samebits.worker.jobs as jobs, samebits.worker.tasks as tasks
+run, tasks.MOST_TASKS = jobs.run, 70
 def noisy(task, *args):
     print("noise"), os.write(1, b"noise")
     if task.request.id == 5: raise MemoryError
@@ -344,11 +371,11 @@ def noisy(task, *args):
 jobs.run = noisy
 samebits.cli.main()"""
     with open(tmp_path / "jobs") as jobs:
-        command = [sys.executable, "-c", script, "serve", "--device", "cpu"]
+        command = [sys.executable, "-c", script, "serve", "--device", "interpreter"]
         done = subprocess.run(command, stdin=jobs, capture_output=True)
     _, prepared, *answers = map(json.loads, done.stdout.splitlines())
     assert (done.returncode, prepared["type"]) == (0, "prepared") and b"noise" in done.stderr
-    assert [answer["id"] for answer in answers] == list(range(1100))
+    assert [answer["id"] for answer in answers] == list(range(100))
     failures = [(one["code"], one["status"]) for one in answers if one["type"] != "result"]
     assert failures == [("TooLargeError", 3), ("InternalError", 3)]
 
@@ -356,12 +383,11 @@ samebits.cli.main()"""
 @pytest.mark.parametrize("now", [False, True])
 def test_quit_is_answered_last(start, now):
     worker = start()
-    worker.write(
-        run_line(**ENDLESS if now else {})
-        + b'\n{"type": "quit", "now": %s}\nunread' % json.dumps(now).encode()
-    )
+    jobs = [run_line(**ENDLESS), *[run_line(id=None)] * 2000] if now else [run_line()]
+    worker.write(b"\n".join([*jobs, json.dumps({"type": "quit", "now": now}).encode(), b"unread"]))
     kinds = [json.loads(line)["type"] for line in worker.process.stdout]
-    assert (kinds, worker.process.wait()) == (["cancelled" if now else "result", "bye"], 0)
+    assert kinds == ["cancelled" if now else "result"] * len(jobs) + ["bye"]
+    assert worker.process.wait() == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -394,6 +420,7 @@ def test_idle_programs_are_evicted_and_the_client_sends_them_again():
         assert worker.cancel(endless)
         with pytest.raises(CancelledError):
             endless.result()
+        assert os.getpgid(worker.process.pid) != os.getpgid(0), "Ctrl-C would end it"
         future = worker.submit(programs[0])
     same_as_run(future.result(), f"{BELL} rz(0) q[0];", None)
 

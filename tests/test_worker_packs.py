@@ -76,6 +76,8 @@ def test_a_pack_needs_the_trusted_signer_and_all_its_bytes(worker, key, tmp_path
     for signer in (None, tmp_path / "other"):
         with pytest.raises(sb.MismatchError, match="was demanded"):
             worker.prepare(sb.pack(CIRCUIT, targets=(), key=signer))
+    with pytest.raises(sb.TraceError, match="this is no pack"):
+        worker.run(CIRCUIT)
     signed = sb.pack(CIRCUIT, targets=(), key=key, format="c64")
     with pytest.raises(sb.TraceError, match="cut short"):
         worker.run(signed[:-1])

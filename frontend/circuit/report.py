@@ -18,6 +18,20 @@ if TYPE_CHECKING:
 DEFAULT_SHOTS = 1024
 
 
+def report_of(
+    circuit: Circuit, format: str, evidence: Evidence, state: State | None, seconds: float
+) -> dict[str, Any]:
+    """The fields that every run has."""
+    return {
+        "qubits": circuit.num_qubits,
+        "gates": len(circuit),
+        "format": format,
+        **evidence.to_json(),
+        "digest": None if state is None else state.digest(),
+        "seconds": seconds,
+    }
+
+
 def run(
     circuit: Circuit,
     *,
@@ -60,14 +74,7 @@ def run(
                 evidence = state.evidence
         if state is not None and shots is not None:
             counts = count_outcomes(circuit, state, shots, seed)
-    report: dict[str, Any] = {
-        "qubits": circuit.num_qubits,
-        "gates": len(circuit),
-        "format": format,
-        **evidence.to_json(),
-        "digest": None if state is None else state.digest(),
-        "seconds": watcher.running,
-    }
+    report = report_of(circuit, format, evidence, state, watcher.running)
     if comm is not None:
         report["ranks"] = evidence.coverage.get("ranks", 1)
     if counts is not None:

@@ -5,6 +5,7 @@ The text is read once with those inputs left to the shots. That serves only if t
 nothing but angles, through + - * and /, which the reader and a shot compute with one function.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -54,6 +55,30 @@ def _floats(given: Any, kind: Type) -> Any:
 
 def _bits(params: list[float]) -> bytes:
     return np.array(params, F64).tobytes()
+
+
+class _AnyInputs(dict[str, Open]):
+    """It has each input that the reader asks for."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> Open:
+        return self.setdefault(name, Open(1))
+
+
+def stand_ins(read: Callable[[Fields], Circuit]) -> Fields:
+    """Ones for the program's inputs. The code for these serves all angles."""
+    asked = _AnyInputs()
+    with contextlib.suppress(Error):
+        read(asked)
+    return {
+        name: np.ones(one.variable.type.shape).tolist() if one.variable else one.value
+        for name, one in asked.items()
+    }
 
 
 class Angles:

@@ -28,7 +28,7 @@ from samebits.frontend.modules import to_module
 from samebits.frontend.qasm.reader import read_text
 from samebits.frontend.receipts import circuit_receipt
 from samebits.ir import ops
-from samebits.ir.errors import MismatchError, OutOfRangeError
+from samebits.ir.errors import Error, MismatchError, OutOfRangeError, QasmError
 from samebits.ir.table import GateTable
 from samebits.ir.types import F64, I64, U64, ArrayType
 from samebits.runtime import host
@@ -39,7 +39,7 @@ from samebits.runtime.evidence import checking
 from samebits.runtime.progress import watching
 from samebits.runtime.runner import Runner
 from samebits.runtime.tuning.choices import PREFERRED
-from samebits.worker.angles import Angles
+from samebits.worker.angles import Angles, stand_ins
 from samebits.worker.programs import Advance, Loaded, Outcome
 from samebits.worker.protocol import Fields, Request, RequestError
 
@@ -136,6 +136,7 @@ class CircuitSource(Loaded):
     def __init__(self, source: bytes, device: str, includes: Path | None):
         self._source, self._device, self._includes = source, device, includes
         self._bound: _Bound | None = None
+        self._stand_ins: Fields = {}
         self._tries = _MOST_TRIES
         self._code: dict[tuple[str, int], _Code] = {}
         self._compiled_gates = self._growths = 0
@@ -216,14 +217,8 @@ class CircuitSource(Loaded):
         with watching(advance) as watcher:
             state = self._simulate(request, bound, code)
         assert state.evidence is not None
-        report = {
-            "qubits": bound.circuit.num_qubits,
-            "gates": len(bound.circuit),
-            "format": self._options(request)[0],
-            **state.evidence.to_json(),
-            "digest": state.digest(),
-            "seconds": watcher.running,
-        }
+        format = self._options(request)[0]
+        report = reports.report_of(bound.circuit, format, state.evidence, state, watcher.running)
         if (shots := request.shots) is not None:
             counts = count_outcomes(bound.circuit, state, shots, seed := request.seed or 0)
             report |= {"shots": shots, "seed": seed, "counts": counts}
@@ -269,9 +264,27 @@ class CircuitSource(Loaded):
         bound = self._bind(request)
         return self._run(request, bound, self._code_for(request, bound), advance)
 
-    def prepare(self, request: Request, advance: Advance) -> Fields:
+    def _completed(self, request: Request) -> Request:
+        """A prepare, and its race, may leave out the inputs."""
+        return request._replace(inputs=request.inputs or self._stand_ins)
+
+    def _first_report(self, request: Request, advance: Advance) -> Fields:
         self._bind(request, will_vary=True)
-        report = self.run(request, advance).report
+        return self.run(request, advance).report
+
+    def prepare(self, request: Request, advance: Advance) -> Fields:
+        try:
+            report = self._first_report(request, advance)
+        except QasmError:
+            if request.inputs or not (found := stand_ins(self._read)):
+                raise
+            self._stand_ins = found
+            try:
+                report = self._first_report(self._completed(request), advance)
+            except Error as error:
+                hints = "1 stood in for each input, as none was given", error.hint
+                error.hint = "; ".join(filter(None, hints))
+                raise
         left_out = ("digest", "shots", "seed", "counts")
         described = {name: value for name, value in report.items() if name not in left_out}
         return described | {"dynamic": report["digest"] is None}
@@ -280,13 +293,13 @@ class CircuitSource(Loaded):
         return self._options(request)
 
     def rehearse(self, request: Request, advance: Advance) -> None:
-        bound = self._bind(request)
+        bound = self._bind(self._completed(request))
         once = request._replace(shots=1 if bound.is_dynamic else None)
         self._run(once, bound, self._code_for(request, bound), advance)
 
     def adopt(self, request: Request, winners: Mapping[str, str], advance: Advance) -> None:
         code, gates = _Code.empty(winners), self._compiled_gates
-        self._run(request, self._bind(request), code, advance)
+        self._run(request, self._bind(self._completed(request)), code, advance)
         self._code[self._options(request)], self._compiled_gates = code, gates
 
 

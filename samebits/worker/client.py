@@ -106,8 +106,12 @@ class Client:
         given = {**options, "max-line": max_line}.items()
         flags = [f"--{name}={value}" for name, value in given if value is not None]
         words = [*(command or (sys.executable, "-P", "-m", "samebits", "serve")), *flags]
+        # Ctrl-C at a prompt must not end the worker. Another command may need the terminal.
+        pipe, is_apart = subprocess.PIPE, not command
         try:
-            self.process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self.process = subprocess.Popen(
+                words, stdin=pipe, stdout=pipe, start_new_session=is_apart
+            )
         except OSError as error:
             raise errors.UnavailableError(f"cannot start {words[0]}: {error.strerror}") from None
         assert self.process.stdin and self.process.stdout

@@ -1,11 +1,14 @@
 """The worker's two streams, which carry the protocol and nothing else."""
 
 import os
+import select
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 
 _SKIPPED_AT_ONCE = 1 << 20
+_MOST_UNREAD = 32 << 20
 
 
 class Lines:
@@ -22,7 +25,6 @@ class Lines:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        self._writing = threading.Lock()
 
     def __iter__(self) -> Iterator[bytes | None]:
         """None stands for a line that is too long, which is never held whole."""
@@ -34,8 +36,51 @@ class Lines:
             elif not line.isspace():
                 yield line
 
-    def write(self, line: bytes) -> None:
-        with self._writing:
-            rest = memoryview(line)
+
+class Answers:
+    """
+    Writes lines in order, and tells `fail` of each that it cannot write.
+
+    Those that the pipe has no room for are kept, or a client that writes all its requests before it
+    reads would wait for the worker while the worker waits for it.
+    """
+
+    def __init__(self, output: int, fail: Callable[[OSError], None]):
+        self._output, self._fail = output, fail
+        self._room = select.poll()
+        self._room.register(output, select.POLLOUT)
+        self._changed = threading.Condition(threading.Lock())
+        self._kept: deque[bytes] = deque()
+        self._nbytes = 0
+        threading.Thread(target=self._write_kept, daemon=True).start()
+
+    def _write(self, line: bytes) -> None:
+        rest = memoryview(line)
+        try:
             while rest:
-                rest = rest[os.write(self.output, rest) :]
+                rest = rest[os.write(self._output, rest) :]
+        except OSError as error:
+            self._fail(error)
+
+    def _write_kept(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._kept)
+            self._write(self._kept[0])
+            with self._changed:
+                self._nbytes -= len(self._kept.popleft())
+                self._changed.notify_all()
+
+    def send(self, line: bytes) -> None:
+        with self._changed:
+            # This cannot block, and saves a change of threads.
+            if not self._kept and len(line) <= select.PIPE_BUF and self._room.poll(0):
+                return self._write(line)
+            self._kept.append(line)
+            self._nbytes += len(line)
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._nbytes <= _MOST_UNREAD)
+
+    def flush(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._kept)

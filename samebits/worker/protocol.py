@@ -98,7 +98,7 @@ def _whole(name: str, value: Any) -> int:
     if type(value) is str and value.isascii() and value.isdecimal() and len(value) <= 20:
         number = int(value)
     if type(number) is not int or not 0 <= number < 1 << 64:
-        hint = "if your JSON library rounds large numbers, send the digits as a string"
+        hint = "write digits alone, as a string if your JSON library would round them"
         raise wrong(name, "a whole number from 0 to 2^64 - 1", value, hint)
     return number
 
@@ -206,7 +206,8 @@ def request_in(fields: Fields) -> Request:
         message = f"this line has version {quoted(version)}, and this worker speaks {VERSION}"
         raise RequestError(message, hint="upgrade samebits")
     if not isinstance(kind, str) or kind not in _READERS:
-        raise wrong("type", f"one of {', '.join(_READERS)}", kind)
+        hint = 'name the request in the field type, as in {"type": "status"}'
+        raise wrong("type", f"one of {', '.join(_READERS)}", kind, hint)
     readers, values = _READERS[kind], {}
     for name, value in fields.items():
         if reader := readers.get(name):
@@ -222,7 +223,9 @@ def request_in(fields: Fields) -> Request:
         if not sources and "program" not in values:
             raise RequestError(f"{kind} needs program, or one of {', '.join(SOURCES)}")
     elif kind == "cancel" and "job" not in values:
-        raise RequestError("cancel needs job, which is the id of the run or prepare to stop")
+        if "id" not in values:
+            raise RequestError("cancel needs job, which is the id of the run or prepare to stop")
+        values["job"] = values["id"]
     return Request(kind, **values)
 
 
@@ -239,7 +242,8 @@ def error_fields(error: Exception) -> Fields:
         return fields | {"hint": error.hint, "where": where, "gate": getattr(error, "gate", None)}
     if isinstance(error, MemoryError):
         return error_fields(errors.TooLargeError(str(error) or "out of memory"))
-    if isinstance(error, OSError):
+    # Under `python -W error`, a warning is raised.
+    if isinstance(error, OSError | Warning):
         return error_fields(errors.Error(str(error)))
     fields = error_fields(errors.Error(f"{type(error).__name__}: {error}"))
     return fields | {"code": "InternalError", "status": 3}

@@ -20,7 +20,7 @@ from samebits.runtime import background
 from samebits.runtime.device import Device
 from samebits.runtime.documents import NUMERICS
 from samebits.worker import jobs, protocol, signals
-from samebits.worker.lines import Lines
+from samebits.worker.lines import Answers, Lines
 from samebits.worker.protocol import Fields, Id, Request, RequestError
 from samebits.worker.shelf import Shelf
 from samebits.worker.sources import Sources
@@ -36,7 +36,7 @@ _ANSWERS = {RUN: "result", PREPARE: "prepared", RACE: "raced"}
 
 
 def _failure(error: Exception) -> Fields:
-    if not isinstance(error, Error | MemoryError | OSError):
+    if not isinstance(error, Error | MemoryError | OSError | Warning):
         with contextlib.suppress(OSError):
             traceback.print_exception(error)
     # The nearest line that is not ours is no line of the user's.
@@ -51,6 +51,7 @@ class Server:
     def __init__(self, lines: Lines, device: Device, sources: Sources, memory: int, key: Any):
         self._lines, self._device, self._sources, self._key = lines, device, sources, key
         self._shelf, self._tasks = Shelf(memory, device), Tasks()
+        self._answers = Answers(lines.output, self._cannot_write)
         self._interrupts = signals.Interrupts()
         self._quit: Request | None = None
         self._status, self._done = 0, 0
@@ -63,13 +64,14 @@ class Server:
             line = protocol.encode(kind, id, fields)
         except MemoryError as error:
             line = protocol.encode("error", id, _failure(error))
-        try:
-            self._lines.write(line)
-        except OSError as error:
-            is_closed = isinstance(error, ConnectionError)
-            if not is_closed and not self._status:
+        self._answers.send(line)
+
+    def _cannot_write(self, error: OSError) -> None:
+        is_closed = isinstance(error, ConnectionError)
+        if not is_closed and not self._status:
+            with contextlib.suppress(OSError):
                 print(f"error: cannot write the answers: {error.strerror}", file=sys.stderr)
-            self.stop(1 if is_closed else 2)
+        self.stop(1 if is_closed else 2)
 
     def _leave(self) -> None:
         background.close()
@@ -158,7 +160,8 @@ class Server:
                 if self._quit or self._status:
                     break
         except (OSError, MemoryError) as error:
-            print(f"error: cannot read the requests: {error or 'out of memory'}", file=sys.stderr)
+            reason = str(error) or "out of memory"
+            print(f"error: cannot read the requests: {reason}", file=sys.stderr)
             self._status = self._status or 2
         finally:
             if self._quit and self._quit.now:
@@ -281,6 +284,7 @@ class Server:
             if self._quit:
                 self._send("bye", self._quit.id, {})
         interrupts.abandon_all()
+        self._answers.flush()
         deadline = time.monotonic() + _PATIENCE
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))

@@ -33,7 +33,7 @@ def _read(path: str) -> bytes:
 
 @dataclass(frozen=True)
 class Sources:
-    """`includes` is the only folder that OpenQASM may read, and `trust` the signer of all packs."""
+    """`includes` is the only folder that OpenQASM may read, and `trust` every program's signer."""
 
     device: str
     includes: Path | None
@@ -56,4 +56,6 @@ class Sources:
             from samebits.worker import packs
 
             return packs.load(source, self.device, self.trust)
+        if self.trust is not None:
+            raise TraceError("--trust demands a signed pack, and this is no pack")
         return CircuitSource(source, self.device, self.includes)

@@ -16,7 +16,7 @@ from samebits.worker.protocol import Fields, Id, Request, RequestError, quoted
 from samebits.worker.shelf import Entry
 
 RUN, PREPARE, RACE = "run", "prepare", "race"
-MOST_TASKS = 1024
+MOST_TASKS = 8192
 # A full queue is filled again by this many, as waking a thread for each job would slow them all.
 _READ_AT_ONCE = 64
 _MOST_BYTES = 256 << 20
@@ -83,7 +83,8 @@ class Tasks:
         if task.request.id is not None:
             self._by_id[task.request.id] = task
         self._waiting[task.lane].append(task)
-        self._wanted[task.lane].notify()
+        if self._is_ready(task):
+            self._wanted[task.lane].notify()
 
     def add(self, task: Task) -> None:
         with self._lock:
@@ -185,7 +186,9 @@ class Tasks:
             task.is_cancelled = True
             self._turns.notify_all()
             if is_waiting := self.active[task.lane] is not task:
-                self._waiting[task.lane].remove(task)
+                # A whole queue is cancelled from its end, and `remove` searches from its start.
+                waiting = self._waiting[task.lane]
+                waiting.pop() if waiting[-1] is task else waiting.remove(task)
             return is_waiting
 
     def close(self, stop: bool = False) -> None:
