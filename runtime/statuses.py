@@ -13,5 +13,5 @@ _STATUSES: tuple[tuple[type[BaseException], int], ...] = (
 )
 
 
-def status_of(error: errors.Error | MemoryError | OSError) -> int:
+def status_of(error: errors.Error | MemoryError | OSError | Warning) -> int:
     return next((status for kind, status in _STATUSES if isinstance(error, kind)), 2)

@@ -4,7 +4,8 @@
 # mypy: implicit-reexport
 from math import e, inf, nan, pi
 
-# This comes first, as it shields the loading of the other modules.
+# These come first, as they shield the loading of the other modules.
+from samebits import _starting
 from samebits.ir import float_mode as _float_mode
 
 # isort: split

@@ -153,6 +153,19 @@ main()
     assert os.listdir(tmp_path) == ["state.npy"] and saved.read_text() == "old"
 
 
+@pytest.mark.parametrize("start", [["-m", "samebits"], ["{}/samebits"], ["{}/other.py"]])
+def test_only_the_command_is_quiet_while_it_is_imported(start, tmp_path):
+    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    for name in ("samebits", "other.py"):
+        (tmp_path / name).write_text("from samebits.cli import main")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    done = python(*[word.format(tmp_path) for word in start], "devices", PYTHONPATH=path)
+    if "other" in start[0]:
+        assert done.stderr.endswith("KeyboardInterrupt\n")
+    else:
+        assert (done.returncode, done.stderr) == (130, "")
+
+
 def test_an_interrupted_script_does_not_wait_for_its_threads():
     script = """
 import threading, samebits as sb

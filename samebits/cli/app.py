@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import samebits
+from samebits import _starting
 from samebits.cli import compiler, machine, mpi, packs, receipts, run, serve, speed, verify
 from samebits.ir import errors, interrupts
 from samebits.ir.float_mode import default_rounding
@@ -82,6 +83,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     try:
         try:
+            _starting.finish()
             mpi.start_if_asked(sys.argv[1:])
             app(prog_name="samebits")
         finally:
@@ -96,7 +98,7 @@ def main() -> None:
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:
         sys.exit(1)
-    except (errors.Error, MemoryError, OSError) as error:
+    except (errors.Error, MemoryError, OSError, Warning) as error:
         # In a command, the nearest line that is not ours is typer's.
         if isinstance(error, errors.Error) and error.where:
             error.where = None if error.where.file == typer.main.__file__ else error.where
