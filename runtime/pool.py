@@ -1,12 +1,14 @@
 """Keeps freed blocks of memory for the next allocation of their size."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Block = TypeVar("Block")
 _LARGE = 2 << 20
+_every: "weakref.WeakSet[Pool[Any]]" = weakref.WeakSet()
 
 
 def capacity_for(nbytes: int) -> int:
@@ -35,6 +37,7 @@ class Pool(Generic[Block]):
         self._idle: dict[int, list[Block]] = defaultdict(list)
         self._clock = count()
         self._last_given: dict[int, int] = {}
+        _every.add(self)
 
     def shelf(self, capacity: int) -> list[Block]:
         """The idle blocks of a size, for a caller that bounds them itself, to save time."""
@@ -64,3 +67,9 @@ class Pool(Generic[Block]):
         for capacity in sorted(ages, key=ages.__getitem__):
             while (not most or self.held > most) and (block := self.take(capacity)) is not None:
                 self._free(block)
+
+
+def empty_all() -> None:
+    """Frees the idle blocks of the host and of every card."""
+    for pool in list(_every):
+        pool.shrink(0)

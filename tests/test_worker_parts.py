@@ -174,7 +174,7 @@ def test_a_self_test_goes_in_pieces_and_winners_stay_with_their_program(
 
 @pytest.mark.parametrize("middle", ["", "bit c = measure q[0]; h q[0];"])
 def test_eviction_frees_all_of_a_programs_code(middle, monkeypatch):
-    shelf, made = Shelf(0, open_device("cpu")), []
+    shelf, made = Shelf(0), []
     text, inputs = HEAD + "rx(a) q;" + middle + "cx q[0], q[%d];", {"a": 1.0, "n": 0}
     run(entry_of(text % 1, "cpu"), inputs=inputs, shots=50)
     create = runner.Runner.__init__

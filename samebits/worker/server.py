@@ -50,7 +50,7 @@ class Server:
 
     def __init__(self, lines: Lines, device: Device, sources: Sources, memory: int, key: Any):
         self._lines, self._device, self._sources, self._key = lines, device, sources, key
-        self._shelf, self._tasks = Shelf(memory, device), Tasks()
+        self._shelf, self._tasks = Shelf(memory), Tasks()
         self._answers = Answers(lines.output, self._cannot_write)
         self._interrupts = signals.Interrupts()
         self._quit: Request | None = None

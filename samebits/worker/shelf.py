@@ -5,8 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
-from samebits.runtime.device import Device
-from samebits.runtime.host import HostBuffer
+from samebits.runtime import pool
 from samebits.worker.programs import Loaded
 from samebits.worker.protocol import Fields
 
@@ -36,8 +35,8 @@ class Entry:
 
 
 class Shelf:
-    def __init__(self, limit: int, device: Device):
-        self.limit, self._device = limit, device
+    def __init__(self, limit: int):
+        self.limit = limit
         self._entries: OrderedDict[str, Entry] = OrderedDict()
         self._lock = threading.Lock()
         self._nbytes = self._evicted = 0
@@ -87,9 +86,7 @@ class Shelf:
     def free(self) -> None:
         """IR is full of cycles, and buffers go to a pool first."""
         gc.collect()
-        HostBuffer.pool.shrink(0)
-        if pool := getattr(self._device, "_pool", None):
-            pool.shrink(0)
+        pool.empty_all()
 
     def status(self) -> Fields:
         with self._lock:
