@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from samebits.frontend.qasm.source import Source
+from samebits.ir import interrupts
 from samebits.ir.errors import QasmError
 from samebits.runtime.allowance import allowed
 
@@ -34,5 +35,6 @@ class Budget:
             self.watch = 4 * self.look_ahead(total)
 
     def spend(self, steps: int, source: Source, offset: int) -> None:
+        interrupts.check()
         self.require(steps, source, offset)
         self.spent += steps

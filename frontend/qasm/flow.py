@@ -28,6 +28,7 @@ from samebits.frontend.qasm.program import Frame
 from samebits.frontend.qasm.scope import Scope, inside
 from samebits.frontend.qasm.values import has_effects
 from samebits.frontend.qasm.variables import Variables, written_names
+from samebits.ir import interrupts
 from samebits.ir.errors import QasmError
 
 Result = TypeVar("Result")
@@ -172,6 +173,7 @@ class Flow(Variables):
 
     def _trip(self, body: syntax.Statement, scope: Scope) -> bool:
         """Whether the loop goes on."""
+        interrupts.check()
         try:
             self.run(body, scope)
         except KnownJump as jump:

@@ -28,6 +28,7 @@ from samebits.frontend.qasm.shortcut import Shortcut
 from samebits.frontend.qasm.source import PastLimit, Source
 from samebits.frontend.qasm.statements import Statements
 from samebits.frontend.qasm.values import has_effects
+from samebits.ir import interrupts
 from samebits.ir.errors import QasmError, TraceError
 from samebits.ir.float_mode import default_float_mode
 from samebits.runtime.allowance import allowed
@@ -50,6 +51,7 @@ class _Reader(Statements):
         program, parser, scope = self.program, self._parser, self.program.scope
         shortcut = Shortcut(self.source, self.storage, program.budget)
         while parser.token.kind != "end":
+            interrupts.check()
             statement = parser.statement()
             program.budget.look_ahead = partial(look_ahead, program, self._parsers, statement)
             try:
