@@ -25,7 +25,7 @@ from samebits.ir.dialects.aie import (
 
 # One object travels while the core works on the other.
 _DEPTH = 2
-# Room to spill every result of the longest function, and still for an object in the same bank.
+# Room to spill a vector for each op of the longest function. An object of gates shares its bank.
 _STACK_BYTES = 7680
 
 
