@@ -62,6 +62,7 @@ def with_more_inputs(design):
         (setting(aie.WorkerOp, stack=40_000), "bytes, but a core has 65536"),
         (setting(aie.FifoOp, depth=20), "bytes, but a memory tile has 524288"),
         (setting(aie.FifoOp, depth=5), "56 descriptors, but a memory tile has 48"),
+        (setting(aie.FifoOp, depth=3), "30 descriptors for its even channels, but a memory"),
         (setting(aie.FifoOp, words=1 << 17), "too long for a descriptor"),
         (with_more_inputs, "shim_0 needs 3 output channels"),
         (setting(aie.TileOp, name="print(1); shim"), "is no plain name"),

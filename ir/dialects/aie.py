@@ -40,6 +40,8 @@ SHIM = Limits("shim", 0, 2, 16, 32)
 MEMORY = Limits("memory tile", 512 << 10, 6, 48, 17)
 CORE = Limits("core", 64 << 10, 2, 16, 14)
 
+# A memory tile's even channels have one half of its descriptors, and its odd ones the other.
+_OF_ONE_PARITY = "descriptors for its even channels"
 _Part = TypeVar("_Part", bound=Op)
 
 
@@ -194,6 +196,8 @@ class _Placed:
         # The parts share the whole's objects. Each has descriptors on its side and on the whole's.
         self.used[tile, "bytes"] += 4 * words * depth
         self.used[tile, "descriptors"] += 2 * len(parts) * depth
+        # The toolchain picks the channels, and may give every whole one of the same parity.
+        self.used[tile, _OF_ONE_PARITY] += (len(parts) + -(-len(parts) // 2)) * depth
 
     def _worker(self, op: WorkerOp) -> None:
         for fifo, end in ((op.param("source"), "consumer"), (op.param("sink"), "producer")):
@@ -239,6 +243,7 @@ class _Placed:
         for (tile, what), count in self.used.items():
             limits = self.tiles[tile].limits
             others = {"bytes": limits.nbytes, "descriptors": limits.descriptors, "workers": 1}
+            others[_OF_ONE_PARITY] = limits.descriptors // 2
             most = others.get(what, limits.channels)
             require(count <= most, f"{tile} needs {count} {what}, but a {limits.kind} has {most}")
         for fifo in self.fifos:
