@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from samebits.codegen.kernels import Emitter, Grid, SweepCode
 from samebits.codegen.listings import listed_kernel, listed_unit
-from samebits.codegen.program import Launch, Schedule, Source, Target
+from samebits.codegen.program import Launch, Source, Target
 from samebits.codegen.schedule import Scheduler
 from samebits.ir.builder import main_of
 from samebits.ir.dialects.array import MapOp
@@ -110,15 +110,10 @@ class _Scheduler(Scheduler):
         part = hosted_as(op, self.emitter.is_able)
         return super().launch(f"host_{part}" if part else unit, op, *buffers)
 
+    def unit_text(self, unit: str, kernels: Sequence[str]) -> str:
+        return listed_unit(kernels) if unit in _WORK else super().unit_text(unit, kernels)
+
 
 def emit_with_host(module: ModuleOp, target: Target, emitter: Emitter, is_able: IsAble) -> Source:
     """Like `emit_source`."""
-    block = main_of(module).body.block
-    done = _Scheduler(block, _Routing(emitter, is_able))
-    units = {
-        name: (listed_unit if name in _WORK else emitter.unit)(list(kernels.values()))
-        for name, kernels in done.units.items()
-    }
-    specs, steps = tuple(done.specs), tuple(done.steps)
-    schedule = Schedule(len(block.args), specs, steps, done.results, tuple(done.held))
-    return Source(target, units, schedule)
+    return _Scheduler(main_of(module).body.block, _Routing(emitter, is_able)).source(target)

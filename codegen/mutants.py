@@ -230,3 +230,5 @@ MUTANTS: Mapping[str, Callable[[Backend], Backend]] = {
     mutate.__name__.replace("_", "-"): partial(Mutant, mutate=mutate)
     for mutate in (rounding, shift, last_term, control, contraction, flush, order)
 }
+# The others get floats wrong.
+INTEGER_MUTANTS = {name: MUTANTS[name] for name in ("rounding", "shift", "last-term", "control")}

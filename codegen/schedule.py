@@ -22,7 +22,7 @@ from samebits.passes.exact.grouping import is_alias, underlying
 
 class Scheduler:
     def __init__(self, block: Block, emitter: Emitter):
-        self.emitter = emitter
+        self.emitter, self.arguments = emitter, len(block.args)
         self.units: dict[str, dict[str, str]] = defaultdict(dict)
         self.specs: list[BufferSpec] = []
         self.steps: list[Step] = []
@@ -149,15 +149,19 @@ class Scheduler:
         entry = self.entry(unit, op.name.removeprefix("kernel."), text)
         return Launch(unit, entry, buffers, *grid, checks)
 
+    def unit_text(self, unit: str, kernels: Sequence[str]) -> str:
+        return self.emitter.unit(kernels)
+
+    def source(self, target: Target) -> Source:
+        units = {name: self.unit_text(name, [*one.values()]) for name, one in self.units.items()}
+        specs, steps = tuple(self.specs), tuple(self.steps)
+        schedule = Schedule(self.arguments, specs, steps, self.results, tuple(self.held))
+        return Source(target, units, schedule)
+
 
 def _nbytes(value: SSAValue) -> int:
     return array_type(value.type).nbytes
 
 
 def emit_source(module: ModuleOp, target: Target, emitter: Emitter) -> Source:
-    block = main_of(module).body.block
-    done = Scheduler(block, emitter)
-    units = {name: emitter.unit(list(kernels.values())) for name, kernels in done.units.items()}
-    specs, steps = tuple(done.specs), tuple(done.steps)
-    schedule = Schedule(len(block.args), specs, steps, done.results, tuple(done.held))
-    return Source(target, units, schedule)
+    return Scheduler(main_of(module).body.block, emitter).source(target)

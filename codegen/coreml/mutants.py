@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from samebits.codegen.backend import Backend
 from samebits.codegen.coreml.backend import CoreMlBackend
 from samebits.codegen.coreml.split import RADIX, SplitDigits
-from samebits.codegen.mutants import MUTANTS, Mutant
+from samebits.codegen.mutants import INTEGER_MUTANTS, Mutant
 from samebits.codegen.program import Target
 
 
@@ -29,8 +29,7 @@ def _unchanged(module: ModuleOp) -> None:
     pass
 
 
-# The other shared ones get floats wrong.
 COREML_MUTANTS: Mapping[str, Callable[[Backend], Backend]] = {
-    **{name: MUTANTS[name] for name in ("rounding", "shift", "last-term", "control")},
+    **INTEGER_MUTANTS,
     "radix": lambda real: Mutant(_LargeRadix(), _unchanged),
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from samebits.codegen.c_forms import C_FORMS
 from samebits.codegen.kernels import Bindings
 from samebits.ir.dialects.array import CheckOp, ConstantOp, MapOp
 from samebits.ir.dialects.attributes import dtype_of, place_of
@@ -35,28 +36,6 @@ _FLOAT_FORMS = {
     "rint": ("rintf({})", "rint({})"),
     "minimum": ("float_minimum({}, {})",) * 2,
     "maximum": ("float_maximum({}, {})",) * 2,
-}
-# Signed overflow is undefined in C++, so whatever can wrap goes through the unsigned type {u}.
-_FORMS = {
-    "add": "({u}){0} + ({u}){1}",
-    "sub": "({u}){0} - ({u}){1}",
-    "mul": "({u}){0} * ({u}){1}",
-    "neg": "({u})0 - ({u}){0}",
-    "shl": "({u}){0} << {1}",
-    "shr": "{0} >> {1}",
-    "quot": "{0} / {1}",
-    "rem": "{0} % {1}",
-    "minimum": "{0} < {1} ? {0} : {1}",
-    "maximum": "{0} > {1} ? {0} : {1}",
-    "and": "{0} & {1}",
-    "or": "{0} | {1}",
-    "xor": "{0} ^ {1}",
-    "eq": "{0} == {1}",
-    "ne": "{0} != {1}",
-    "lt": "{0} < {1}",
-    "le": "{0} <= {1}",
-    "where": "{0} ? {1} : {2}",
-    "convert": "{0}",
 }
 
 
@@ -94,9 +73,9 @@ def _primitive(fn: str, args: Sequence[str], source: DType, result: DType) -> st
     if fn == "mulhi":
         wide = "i64" if source in SIGNED else "u64"
         return f"({wide}){args[0]} * {args[1]} >> {bits}"
-    if fn not in _FORMS or (fn == "convert" and {source, result} & HALVES):
+    if fn not in C_FORMS or (fn == "convert" and {source, result} & HALVES):
         raise UnsupportedError(f"{fn} from {source} to {result} is not a CUDA primitive")
-    return _FORMS[fn].format(*args, u=f"u{max(bits, 32)}")
+    return C_FORMS[fn].format(*args, u=f"u{max(bits, 32)}")
 
 
 class Statements:

@@ -77,7 +77,6 @@ class Aie(DevicePlugin):
         }
 
     def mutants(self) -> Mapping[str, Callable[[Backend], Backend]]:
-        from samebits.codegen.mutants import MUTANTS
+        from samebits.codegen.mutants import INTEGER_MUTANTS
 
-        # The others get floats wrong.
-        return {name: MUTANTS[name] for name in ("rounding", "shift", "last-term", "control")}
+        return INTEGER_MUTANTS

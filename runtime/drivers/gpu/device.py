@@ -15,6 +15,7 @@ from samebits.ir.errors import DeviceError, Error, TooLargeError, UnavailableErr
 from samebits.ir.types import U8, Data
 from samebits.runtime import host, listings
 from samebits.runtime.device import CHUNK_BYTES, Buffer, Device, Kernel
+from samebits.runtime.drivers.forks import refuse_fork
 from samebits.runtime.drivers.gpu.adapters import Adapter
 from samebits.runtime.drivers.iree import shared_runtime
 from samebits.runtime.locks import Lock
@@ -103,9 +104,7 @@ class GpuDevice(Device):
 
     @contextlib.contextmanager
     def _calling(self, what: str) -> Iterator[None]:
-        if os.getpid() != self._process:
-            hint = "start processes with multiprocessing's spawn method"
-            raise DeviceError(f"{self.name} was opened before this process was forked", hint=hint)
+        refuse_fork(self.name, self._process)
         with self._lock():
             try:
                 yield
