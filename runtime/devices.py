@@ -102,7 +102,7 @@ def mutants_of(name: str) -> list[str]:
     return [str(parts._replace(mutant=kind)) for kind in (plugin.mutants() if plugin else ())]
 
 
-def _driver(name: str) -> Device:
+def unprobed(name: str) -> Device:
     """The device, before any probe."""
     parts = Name.parse(name)
     with _opening.setdefault(name, Lock())():
@@ -111,7 +111,7 @@ def _driver(name: str) -> Device:
         if parts.mutant:
             from samebits.runtime.drivers.mutant import MutantDevice
 
-            real = _driver(str(parts._replace(mutant="")))
+            real = unprobed(str(parts._replace(mutant="")))
             real = open_device(real.name) if real.may_withhold else real
             device: Device = MutantDevice(real, parts.mutant)
         else:
@@ -153,7 +153,7 @@ def _open(name: str) -> Device:
             raise copy.copy(_refusals[name])
         if name not in _opened:
             try:
-                _opened[name] = _probed(_driver(name))
+                _opened[name] = _probed(unprobed(name))
             except SelfTestError:
                 raise
             except MismatchError as error:

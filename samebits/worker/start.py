@@ -20,7 +20,7 @@ def _opened(name: str) -> Device:
         return devices.open_device(name)
     except UnavailableError:
         with contextlib.suppress(UnavailableError):
-            return devices._driver(name)
+            return devices.unprobed(name)
         raise
 
 
