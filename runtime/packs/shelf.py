@@ -146,6 +146,10 @@ class Shelf:
                 raise copy.copy(fit.refusal)
             return fit
 
+    def rebuilds_for(self, device: Device) -> bool:
+        """Whether the device needs code, and none of the binaries suits it."""
+        return device.target is not None and self._fit(device) is None
+
     def _refuse(self, device: Device, fit: _Fit, wrong: str) -> MismatchError:
         fit.refusal = SelfTestError(
             f"{self._name} failed its self-test on {device.name}: {wrong}",

@@ -17,7 +17,6 @@ from samebits.ir.types import ArrayType
 from samebits.runtime.devices import open_device
 from samebits.runtime.evidence import checking
 from samebits.runtime.packs import container
-from samebits.runtime.packs.shelf import Shelf
 from samebits.runtime.progress import watching
 from samebits.runtime.tuning.choices import PREFERRED
 from samebits.runtime.tuning.turns import SLICE_SECONDS
@@ -28,11 +27,6 @@ from samebits.worker.protocol import Fields, Request, RequestError
 
 _BYTES_AN_OP = 8 << 10
 _FOR_CIRCUITS = ("format", "optimize", "shots", "seed", "max_trips")
-
-
-def _is_rebuilt(shelf: Shelf, device: str) -> bool:
-    opened = open_device(device)
-    return opened.target is not None and shelf._fit(opened) is None
 
 
 class _Circuit(CircuitSource):
@@ -59,7 +53,7 @@ class _Circuit(CircuitSource):
         return super().prepare(request, advance) | {"signer": self._packed.signer}
 
     def race_key(self, request: Request) -> Hashable | None:
-        is_rebuilt = _is_rebuilt(self._packed._shelf, self._device)
+        is_rebuilt = self._packed._shelf.rebuilds_for(open_device(self._device))
         return super().race_key(request) if is_rebuilt else None
 
 
@@ -119,7 +113,8 @@ class _Function(Loaded):
     def race_key(self, request: Request) -> Hashable | None:
         """An array kernel cannot be cut into pieces, so a whole call must fit in a turn."""
         is_short = request.inputs is not None and self._seconds <= SLICE_SECONDS
-        return () if is_short and _is_rebuilt(self._packed._frozen.shelf, self._device) else None
+        shelf = self._packed._frozen.shelf
+        return () if is_short and shelf.rebuilds_for(open_device(self._device)) else None
 
     def rehearse(self, request: Request, advance: Advance) -> None:
         self.run(request, advance)
