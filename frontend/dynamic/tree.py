@@ -19,6 +19,7 @@ from samebits.frontend.classical.arithmetic import ClassicalError, finite_angle
 from samebits.frontend.classical.memory import Memory
 from samebits.frontend.dynamic.plan import Jump, Plan, Stretch
 from samebits.frontend.dynamic.states import States, shared
+from samebits.ir import interrupts
 from samebits.ir.errors import OutOfRangeError, TraceError
 from samebits.ir.reference.philox import philox
 from samebits.ir.types import U64, Data
@@ -152,6 +153,7 @@ class Walk:
             return
         branch.step += 1
         if is_loop:
+            interrupts.check()
             branch.trips[jump] = trips = branch.trips.get(jump, 0) + 1
             if trips > self.max_trips:
                 raise TraceError(
