@@ -50,6 +50,7 @@ class Bindings:
     """A kernel's buffers: its operands, its untied results, and last the status of its checks."""
 
     def __init__(self, op: GridOp):
+        self.kernel = op
         self.of_slot = list(range(len(op.operands)))
         self.count = len(op.operands)
         for tie in op.ties:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from samebits.codegen.divisions import DIVISIONS, natural_divisions
 from samebits.ir.dialects.array import ConstantOp, MapOp
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import GridOp, TotalOp
@@ -23,7 +24,7 @@ def _number(value: SSAValue) -> int | None:
     return int(value.owner.value) if isinstance(value.owner, ConstantOp) and is_index else None
 
 
-def _linear(op: MapOp, first: Stride, last: Stride, lanes: int) -> Stride | None:
+def _linear(op: MapOp, first: Stride, last: Stride, lanes: int, is_natural: bool) -> Stride | None:
     if not {op.type.dtype, dtype_of(op.args[0])} <= {I32, I64}:
         return None
     number, is_run = _number(op.args[-1]), first == (1, lanes)
@@ -33,7 +34,7 @@ def _linear(op: MapOp, first: Stride, last: Stride, lanes: int) -> Stride | None
     if op.fn == "mul" and number is not None:
         return Stride(first.step * number, math.gcd(first.multiple * number, lanes))
     # An aligned run can neither straddle a multiple of its length, nor wrap.
-    if op.fn in ("quot", "rem") and is_run and number is not None and number % lanes == 0:
+    if op.fn in DIVISIONS and is_natural and is_run and number is not None and number % lanes == 0:
         return Stride(0) if op.fn == "quot" else first
     return first if op.fn == "convert" and (is_run or first.step == 0) else None
 
@@ -43,6 +44,7 @@ def strides(op: GridOp, lanes: int) -> dict[SSAValue, Stride]:
     point = [*[Stride(0)] * (len(op.extents) - 1), Stride(1, lanes)]
     scalars = [Stride(0, math.gcd(scalar, lanes)) for scalar in op.scalars]
     found: dict[SSAValue, Stride] = dict(zip(op.body.args, point + scalars))
+    natural = natural_divisions(op)
     for inner in op.body.ops:
         if len(inner.results) != 1:
             continue
@@ -52,7 +54,9 @@ def strides(op: GridOp, lanes: int) -> dict[SSAValue, Stride]:
         elif (number := _number(result)) is not None:
             found[result] = Stride(0, math.gcd(number, lanes))
         elif len(known) == len(inner.operands) and not inner.regions:
-            if isinstance(inner, MapOp) and (stride := _linear(inner, known[0], known[-1], lanes)):
+            if isinstance(inner, MapOp) and (
+                stride := _linear(inner, known[0], known[-1], lanes, inner in natural)
+            ):
                 found[result] = stride
             elif not any(stride.step for stride in known):
                 found[result] = Stride(0)

@@ -6,10 +6,12 @@ what turns a load into a broadcast, a contiguous load or a gather.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from samebits.codegen.divisions import DIVISIONS, natural_divisions
 from samebits.codegen.iree.arithmetic import primitive
 from samebits.codegen.iree.writer import Memory, Writer, type_name
 from samebits.codegen.kernels import Bindings
@@ -17,7 +19,7 @@ from samebits.ir.dialects.array import CheckOp, ConstantOp, MapOp
 from samebits.ir.dialects.attributes import array_type, place_of
 from samebits.ir.dialects.kernel import LoadOp, LoopOp, StoreOp, YieldOp, yielded
 from samebits.ir.errors import UnsupportedError
-from samebits.ir.types import BOOL, I32, I64, U8, DType
+from samebits.ir.types import BOOL, I32, I64, U8, DType, width
 
 _INDICES = (I32, I64)
 _FAR_BYTES = 4 << 20
@@ -52,7 +54,9 @@ class Arithmetic:
         splat = self.writer.splat(value.name, value.dtype, self.lanes)
         if value.stride == 0:
             return splat
-        ramp = [lane * value.stride for lane in range(self.lanes)]
+        # Sums of strides may wrap, as the lanes' values do.
+        half = 1 << width(value.dtype) - 1
+        ramp = [(lane * value.stride + half) % (2 * half) - half for lane in range(self.lanes)]
         steps = self.writer.constant(ramp, value.dtype, self.lanes)
         return primitive(self.writer, "add", [splat, steps], value.dtype, value.dtype, self.lanes)
 
@@ -78,7 +82,7 @@ class Arithmetic:
                 return first.stride * last.number, first.aligned or last.aligned
             # Neighbouring lanes cannot straddle a multiple of the divisor.
             whole = first.stride == 1 and first.aligned and last.number is not None and last.aligned
-            if fn in ("quot", "rem") and whole:
+            if fn in DIVISIONS and whole:
                 return (0, False) if fn == "quot" else (1, True)
             # Widening is linear unless the lanes wrap, which aligned ones cannot.
             if fn == "convert" and (dtype == I32 or (first.stride == 1 and first.aligned)):
@@ -149,13 +153,23 @@ class Body(Arithmetic):
             self.values[op.result] = self._check(self.bindings.checks.index(op), *args)
         elif isinstance(op, LoopOp):
             self.values.update(zip(op.results, self._loop(op, args[0], args[1:])))
-        elif isinstance(op, MapOp) and op.fn in ("quot", "rem") and args[1].stride != 0:
-            # Idle lanes load zeros, which would trap if an earlier kernel guarded the divisor.
-            one = self.constant(1, args[1].dtype)
-            divisor = self.call("where", Lanes(self.mask, BOOL), args[1], one)
-            self.values[op.result] = self.call(op.fn, args[0], divisor)
+        elif isinstance(op, MapOp) and op.fn in DIVISIONS:
+            self.values[op.result] = self._divide(op, *args)
         else:
             super().run(op)
+
+    @cached_property
+    def _natural_divisions(self) -> set[Operation]:
+        return natural_divisions(self.bindings.kernel)
+
+    def _divide(self, op: MapOp, dividend: Lanes, divisor: Lanes) -> Lanes:
+        if divisor.stride != 0:
+            # Idle lanes load zeros, which would trap if an earlier kernel guarded the divisor.
+            one = self.constant(1, divisor.dtype)
+            divisor = self.call("where", Lanes(self.mask, BOOL), divisor, one)
+        if dividend.aligned and op not in self._natural_divisions:
+            dividend = dividend._replace(aligned=False)
+        return self.call(op.fn, dividend, divisor)
 
     def _memory(self, slot: int, dtype: DType) -> Memory:
         return self.writer.memory(self.bindings.of_slot[slot], U8 if dtype == BOOL else dtype)
