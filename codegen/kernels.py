@@ -14,6 +14,10 @@ from samebits.ir.types import I64, Data
 NAME = "KERNEL_NAME"
 
 
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
 class Grid(NamedTuple):
     scalars: tuple[int, ...]
     groups: int

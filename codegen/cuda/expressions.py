@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from samebits.codegen.c_forms import C_FORMS
-from samebits.codegen.kernels import Bindings
+from samebits.codegen.kernels import NAME, Bindings
 from samebits.ir.dialects.array import CheckOp, ConstantOp, MapOp
 from samebits.ir.dialects.attributes import dtype_of, place_of
 from samebits.ir.dialects.kernel import LoadOp, LoopOp, StoreOp, YieldOp, yielded
@@ -76,6 +76,17 @@ def _primitive(fn: str, args: Sequence[str], source: DType, result: DType) -> st
     if fn not in C_FORMS or (fn == "convert" and {source, result} & HALVES):
         raise UnsupportedError(f"{fn} from {source} to {result} is not a CUDA primitive")
     return C_FORMS[fn].format(*args, u=f"u{max(bits, 32)}")
+
+
+def signature(bindings: Bindings, scalars: Sequence[str], bounds: Sequence[int]) -> str:
+    """`bounds` are the most threads of a block, and then perhaps the blocks that run together."""
+    parameters = [
+        f"{'' if k in bindings.written else 'const '}void* __restrict__ b{k}"
+        for k in range(bindings.count)
+    ]
+    parameters += [f"i64 {name}" for name in scalars]
+    head = f'extern "C" __global__ void __launch_bounds__({", ".join(map(str, bounds))})'
+    return f"{head} {NAME}({', '.join(parameters)})"
 
 
 class Statements:

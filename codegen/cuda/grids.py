@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from samebits.codegen.cuda.expressions import c_type, literal
+from samebits.codegen.cuda.expressions import c_type, literal, signature
 from samebits.codegen.cuda.packs import PACK, Packs, can_pack
-from samebits.codegen.kernels import NAME, Grid
+from samebits.codegen.kernels import Grid
 from samebits.codegen.phases import Phase, phases_of
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import (
@@ -45,14 +45,8 @@ def header() -> str:
 
 
 def _finish(packs: Packs, sizes: Sequence[str], threads: int) -> str:
-    buffers = [
-        f"{'' if k in packs.bindings.written else 'const '}void* __restrict__ b{k}"
-        for k in range(packs.bindings.count)
-    ]
-    names = (*sizes, *(f"s{k}" for k in range(len(packs.op.scalars))))
-    parameters = ", ".join([*buffers, *(f"i64 {name}" for name in names)])
-    head = f'extern "C" __global__ void __launch_bounds__({threads}) {NAME}'
-    return "\n".join([f"{head}({parameters}) {{", *packs.code.lines, "}"])
+    scalars = (*sizes, *(f"s{k}" for k in range(len(packs.op.scalars))))
+    return "\n".join([signature(packs.bindings, scalars, [threads]) + " {", *packs.code.lines, "}"])
 
 
 def _locate(packs: Packs, flat: str, inner: Sequence[int | str]) -> list[str]:

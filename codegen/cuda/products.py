@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Block
 
-from samebits.codegen.cuda.expressions import Statements, c_type
-from samebits.codegen.kernels import NAME, Bindings, Grid
+from samebits.codegen.cuda.expressions import Statements, c_type, signature
+from samebits.codegen.kernels import NAME, Bindings, Grid, ceil_div
 from samebits.codegen.poses import Pose
 from samebits.ir.dialects.attributes import array_type, dtype_of
 from samebits.ir.dialects.products import RUN, Axis, DotKernelOp, Factor
@@ -75,13 +75,9 @@ def _header() -> str:
     return Path(__file__).with_name("products.cuh").read_text()
 
 
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def _blocks(op: DotKernelOp, tile: Tile) -> int:
     matrices, rows, columns = op.extents
-    return matrices * _ceil_div(rows, tile.height) * _ceil_div(columns, tile.width)
+    return matrices * ceil_div(rows, tile.height) * ceil_div(columns, tile.width)
 
 
 def _fits(op: DotKernelOp, tile: Tile) -> bool:
@@ -94,7 +90,7 @@ def _best_tile(op: DotKernelOp) -> Tile:
 
     def time(tile: Tile) -> float:
         terms = op.depth + (_IDLE_TERMS if tile.resident == 1 else 0)
-        blocks = _ceil_div(_blocks(op, tile), _PROCESSORS)
+        blocks = ceil_div(_blocks(op, tile), _PROCESSORS)
         return blocks * tile.height * tile.width * terms / TILES[tile]
 
     return min((tile for tile in TILES if _fits(op, tile)), key=time)
@@ -116,10 +112,10 @@ def _thin(op: DotKernelOp, pose: Pose, width: int | None) -> _Plan:
     width = _PAIRS if pose.is_paired else width
     lines = width + (width if pose.is_paired else rows)
     room = (_SHARED_BYTES - RUN * op.dtype.itemsize) // line
-    runs = _ceil_div(op.depth, RUN)
-    runs = _ceil_div(runs, _ceil_div(runs, min(room // lines, RUN // (rows * width))))
+    runs = ceil_div(op.depth, RUN)
+    runs = ceil_div(runs, ceil_div(runs, min(room // lines, RUN // (rows * width))))
     shared = runs * lines * line + RUN * op.dtype.itemsize
-    blocks = matrices * _ceil_div(columns, width)
+    blocks = matrices * ceil_div(columns, width)
     constants = {"WIDTH": width, "RUNS": runs, "PAIRED": pose.is_paired}
     return _Plan("thin", constants, blocks, RUN, 1, shared)
 
@@ -212,13 +208,8 @@ def dot_kernel(op: DotKernelOp, tile: Tile | None, width: int | None) -> tuple[s
     factors = ", ".join([f"(const {element}*)b{k} + offset{k}" for k in pose.pair(0, 1)])
     code.line(f"products::{plan.function}<{NAME}_product>({factors}, finish);")
 
-    parameters = [
-        f"{'' if k in bindings.written else 'const '}void* __restrict__ b{k}"
-        for k in range(bindings.count)
-    ]
-    parameters += [f"i64 {name}" for name in ("offset0", "offset1", *scalars)]
-    head = f'extern "C" __global__ void __launch_bounds__({plan.threads}, {plan.resident}) {NAME}'
-    lines = [*_description(op, pose, plan), f"{head}({', '.join(parameters)}) {{", *code.lines, "}"]
+    head = signature(bindings, ("offset0", "offset1", *scalars), (plan.threads, plan.resident))
+    lines = [*_description(op, pose, plan), head + " {", *code.lines, "}"]
     offsets = (factor.offset for factor in op.factors)
     grid = Grid((*offsets, *op.scalars), plan.blocks, plan.threads, plan.shared)
     return "\n".join([_header(), *lines]), grid

@@ -18,7 +18,7 @@ from samebits.codegen.iree import variants
 from samebits.codegen.iree.grids import LONGEST_ROW, grid_kernel
 from samebits.codegen.iree.processors import PROCESSORS, Processor
 from samebits.codegen.iree.products import dot_kernel
-from samebits.codegen.iree.sweep import sweep_kernel
+from samebits.codegen.iree.sweep_launches import sweep_kernel
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target
 from samebits.codegen.schedule import emit_source

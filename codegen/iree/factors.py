@@ -6,19 +6,15 @@ from contextlib import contextmanager
 from xdsl.ir import Block
 
 from samebits.codegen.iree.lanes import Arithmetic, Body, Lanes
+from samebits.codegen.iree.processors import CACHE_LINE
 from samebits.codegen.iree.writer import Index, Memory, Writer, type_name
-from samebits.codegen.kernels import Bindings
+from samebits.codegen.kernels import Bindings, ceil_div
 from samebits.codegen.poses import Pose
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.products import RUN, Axis, DotKernelOp, Factor
 
-CACHE_LINE = 64
 # Shuffles are cheapest within this many bytes of a vector.
 _HALF_BYTES = 16
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def even(total: int, most: int) -> int:

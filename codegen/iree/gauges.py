@@ -114,8 +114,7 @@ def _walk(processor: Processor, width: int, is_dependent: bool) -> str:
                 totals.store(kernel.total([totals.load(lane), total]), lane)
                 x = kernel.op("addi", kernel.op("muli", x, gauges.STRIDE), 1)
             states.store(x, lane)
-            ahead = table.at(row_at(x))
-            writer.line(f"memref.prefetch {ahead}, read, locality<3>, data : {table.memref}")
+            table.prefetch(row_at(x))
         with walks() as (lane, item):
             kernel.results.store((states if is_dependent else totals).load(lane), item)
     return writer.finish({_RESULTS})

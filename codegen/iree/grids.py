@@ -7,7 +7,7 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from samebits.codegen.iree.columns import columns_kernel
-from samebits.codegen.iree.lanes import Body, Lanes
+from samebits.codegen.iree.lanes import Body, Lanes, stored_as
 from samebits.codegen.iree.points import (
     arguments_at,
     coordinates_of,
@@ -15,7 +15,7 @@ from samebits.codegen.iree.points import (
     groups_for,
     lanes_for,
 )
-from samebits.codegen.iree.processors import Processor
+from samebits.codegen.iree.processors import CACHE_LINE, Processor
 from samebits.codegen.iree.trees import Tree
 from samebits.codegen.iree.writer import Index, Memory, Writer, type_name
 from samebits.codegen.kernels import Bindings, Grid
@@ -23,10 +23,9 @@ from samebits.codegen.phases import Phase, phases_of
 from samebits.codegen.strides import strides
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import GridOp, LoadOp, LoopOp, ReduceKernelOp, RowsKernelOp
-from samebits.ir.types import BOOL, U8, DType
+from samebits.ir.types import BOOL, DType
 
 _FEW_POINTS = 3
-_CACHE_LINE = 64
 # A row of this many float32 stays in the second-level cache.
 LONGEST_ROW = 1 << 16
 
@@ -121,16 +120,12 @@ def _reduce_kernel(op: ReduceKernelOp, processor: Processor, chains: int) -> tup
         total = _sweep(writer, lanes, count, block, {tree: place}, visit)[0].name
         if tree.dtype == BOOL:
             total = writer.op(f"arith.extui {total} : i1 to i8")
-        memory = writer.memory(bindings.of_slot[len(op.operands)], _stored_as(tree.dtype))
+        memory = writer.memory(bindings.of_slot[len(op.operands)], stored_as(tree.dtype))
         memory.store(total, item.counter)
 
     items = math.prod(op.extents[:-1]) * -(-op.extents[-1] // block)
     scalars = (op.extents[0], op.extents[-1], *op.scalars)
     return writer.finish(bindings.written), Grid(scalars, groups_for(op, items))
-
-
-def _stored_as(dtype: DType) -> DType:
-    return U8 if dtype == BOOL else dtype
 
 
 class _Rows:
@@ -141,14 +136,14 @@ class _Rows:
         self.bindings, self.lanes = Bindings(op), lanes_for(op, processor, chains, self.length)
         # The driver adds the scratch as the last buffer.
         self.writer = Writer(processor, self.bindings.count + 1, 2 + len(op.scalars))
-        self.scratch_bytes = _CACHE_LINE
+        self.scratch_bytes = CACHE_LINE
         self.origin = self.writer.arith("muli", self.writer.group_id(), self.writer.scalars[1])
         self.kept: dict[SSAValue, Place] = {}
 
     def _reserve(self, length: int, dtype: DType) -> Place:
-        writer, dtype = self.writer, _stored_as(dtype)
+        writer, dtype = self.writer, stored_as(dtype)
         start = writer.arith("addi", self.origin, self.scratch_bytes)
-        self.scratch_bytes += -(-length * dtype.itemsize // _CACHE_LINE) * _CACHE_LINE
+        self.scratch_bytes += -(-length * dtype.itemsize // CACHE_LINE) * CACHE_LINE
         at = partial(writer.arith, "addi", writer.arith("divui", start, dtype.itemsize))
         return writer.memory(self.bindings.count, dtype), at
 

@@ -115,6 +115,10 @@ class Arithmetic:
         return [self.values[value] for value in yielded(block)]
 
 
+def stored_as(dtype: DType) -> DType:
+    return U8 if dtype == BOOL else dtype
+
+
 def _waits_for_memory(load: LoadOp) -> bool:
     """Whether a load is a link in a chain, and its table is too large for the nearer caches."""
     kernel = load.parent_op()
@@ -172,7 +176,7 @@ class Body(Arithmetic):
         return self.call(op.fn, dividend, divisor)
 
     def _memory(self, slot: int, dtype: DType) -> Memory:
-        return self.writer.memory(self.bindings.of_slot[slot], U8 if dtype == BOOL else dtype)
+        return self.writer.memory(self.bindings.of_slot[slot], stored_as(dtype))
 
     def _prefetch(self, memory: Memory, index: Lanes) -> None:
         """Unlike a gather's loads, these do not hold up the processor, so more are in flight."""
@@ -180,9 +184,7 @@ class Body(Arithmetic):
         types = f"{type_name(dtype)} from {type_name(dtype, self.lanes)}"
         for lane in range(self.lanes):
             at = writer.to_index(writer.op(f"vector.extract {index.name}[{lane}] : {types}"), dtype)
-            writer.line(
-                f"memref.prefetch {memory.at(at)}, read, locality<3>, data : {memory.memref}"
-            )
+            memory.prefetch(at)
 
     def _scattered(self, memory: Memory, index: Lanes) -> tuple[str, str]:
         """The operands and the types that gathers and scatters share."""

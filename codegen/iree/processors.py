@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from samebits.ir.errors import UnavailableError
 
+CACHE_LINE = 64
+
 
 class Processor(NamedTuple):
     triple: str

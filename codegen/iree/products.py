@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from samebits.codegen.iree.factors import Product, Reader, ceil_div, even, shared
+from samebits.codegen.iree.factors import Product, Reader, even, shared
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.thin_products import Thin
 from samebits.codegen.iree.writer import Index, Writer
-from samebits.codegen.kernels import Bindings, Grid
+from samebits.codegen.kernels import Bindings, Grid, ceil_div
 from samebits.ir.dialects.products import RUN, DotKernelOp
 
 # Waking the worker threads costs about as much as this many terms.

@@ -8,22 +8,14 @@ the tile after another. This file only moves data: the arithmetic is the op's.
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 
-import numpy as np
-
 from samebits.codegen.iree.lanes import Arithmetic, Lanes
 from samebits.codegen.iree.processors import Processor
 from samebits.codegen.iree.sweep_gates import GateKernel
-from samebits.codegen.iree.sweep_table import (
-    FIELDS,
-    STAGE_FIELDS,
-    encode,
-    paces,
-    routines,
-)
+from samebits.codegen.iree.sweep_table import FIELDS, STAGE_FIELDS, routines
 from samebits.codegen.iree.sweep_tiles import RUN, STATE, Piece
 from samebits.codegen.iree.writer import Index, type_name
-from samebits.codegen.kernels import TILE_POSITION_BITS, Grid, SweepCode
-from samebits.codegen.sweep_plans import COTANGENT, batch_scalars, kernel_plan
+from samebits.codegen.kernels import TILE_POSITION_BITS
+from samebits.codegen.sweep_plans import COTANGENT, batch_scalars
 from samebits.ir.dialects.kernel import AdjointOp, SweepOp
 from samebits.ir.gates import Form
 from samebits.ir.plan import TURN
@@ -206,24 +198,3 @@ class SweepKernel(GateKernel):
                 self._aim_prefetch(writer.arith("addi", ahead, *tiles.following, fixed), 0, runs)
                 self._tile(origin, base)
         return writer.finish({STATE, *range(_TABLE + 1, self.buffers)})
-
-
-def sweep_kernel(op: SweepOp, processor: Processor, prefetch: int) -> SweepCode:
-    # That module builds on this one.
-    from samebits.codegen.iree.sweep_adjoint import AdjointKernel
-
-    kernel = (AdjointKernel if isinstance(op, AdjointOp) else SweepKernel)(op, processor)
-    plan = kernel_plan(op)
-    last_stages = np.append(plan.sweeps["first_stage"][1:], len(plan.stages)).tolist()
-    table, marks = encode(plan, kernel.lane_bits, kernel.has_turns)
-    grids = []
-    for (first_stage, _, tile, spread, fixed), last_stage, pace in zip(
-        plan.sweeps.tolist(), last_stages, paces(plan, table, RUN).clip(max=prefetch).tolist()
-    ):
-        length = kernel.scratch_length(1 << tile.bit_count())
-        window = (first_stage, last_stage, 0, len(table))
-        tiles = op.entries << spread.bit_count()
-        geometry = (tile, spread, fixed, op.amplitudes, length)
-        scalars = (*geometry, *batch_scalars(op), pace if tiles > 1 else 0, *window)
-        grids.append(Grid(scalars, tiles, scratch=length * kernel.work.itemsize))
-    return SweepCode(kernel.write(), table.tobytes(), grids, marks)

@@ -6,9 +6,7 @@ from functools import partial, reduce
 from xdsl.ir import Block
 
 from samebits.codegen.iree.lanes import Arithmetic, Lanes
-from samebits.codegen.iree.sweep_table import (
-    ACROSS_VECTORS,
-)
+from samebits.codegen.iree.sweep_table import ACROSS_VECTORS
 from samebits.codegen.iree.sweep_tiles import Amplitudes, TileKernel
 from samebits.codegen.iree.writer import Index, Memory, type_name
 from samebits.ir.dialects.kernel import yielded

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from samebits.codegen.iree.lanes import Arithmetic, Lanes
-from samebits.codegen.iree.processors import Processor
+from samebits.codegen.iree.processors import CACHE_LINE, Processor
 from samebits.codegen.iree.writer import Index, Loop, Memory, Writer, type_name
 from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.kernel import SweepOp, yielded
@@ -23,8 +23,6 @@ Amplitudes = Sequence[Lanes]
 STATE = 0
 # This many neighbouring amplitudes are copied, prefetched or found to be zero at a time.
 RUN = 32
-_CACHE_LINE = 64
-_TO_SECOND_LEVEL = "read, locality<2>, data"
 # Addresses this many bytes apart share a set of the first-level cache.
 _CACHE_PERIOD = 4096
 
@@ -71,7 +69,7 @@ class TileKernel:
     def _from(self, memory: Memory, start: str) -> Memory:
         """A view that begins there. It costs a loop one register, and no arithmetic."""
         memref = f"memref<?x{type_name(memory.dtype)}, strided<[1], offset: ?>>"
-        layout = f"offset: [{start}], sizes: [{self.writer.index(1 << 56)}], strides: [1]"
+        layout = f"offset: [{start}], sizes: [{self.writer.index(self.writer.ample)}], strides: [1]"
         cast = f"memref.reinterpret_cast {memory.name} to {layout} : {memory.memref} to {memref}"
         return Memory(self.writer, self.writer.op(cast), memref, memory.dtype)
 
@@ -271,8 +269,7 @@ class TileKernel:
         with writer.loop(0, count, carried=[(bits, "index")]) as loop:
             run = writer.arith("muli", writer.arith("addi", first, loop.carried[0]), 2)
             for memory in (writer.memory(buffer, self.word) for buffer in buffers):
-                for at in range(0, 2 * RUN, _CACHE_LINE // self.word.itemsize):
-                    place = memory.at(writer.arith("addi", run, at))
-                    writer.line(f"memref.prefetch {place}, {_TO_SECOND_LEVEL} : {memory.memref}")
+                for at in range(0, 2 * RUN, CACHE_LINE // self.word.itemsize):
+                    memory.prefetch(writer.arith("addi", run, at), level=2)
             loop.following = [self._next_subset(loop.carried[0], mask)]
         self._aim_prefetch(loop.results[0], writer.arith("subi", left, count))

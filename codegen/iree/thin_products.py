@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from samebits.codegen.iree.factors import Product, Reader, ceil_div, even, shared
+from samebits.codegen.iree.factors import Product, Reader, even, shared
+from samebits.codegen.kernels import ceil_div
 from samebits.ir.dialects.products import RUN
 
 # Waking the worker threads costs about as much as reading this many bytes.

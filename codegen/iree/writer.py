@@ -294,11 +294,10 @@ class Memory:
             types = f"{self.memref}, {type_name(BOOL, lanes)}, {vector}"
             self.writer.line(f"vector.maskedstore {self.at(index)}, {mask}, {value} : {types}")
 
-    def prefetch(self, index: Index) -> None:
-        """Asks for an element's cache line. The index may lie outside the buffer."""
-        self.writer.line(
-            f"memref.prefetch {self.at(index)}, read, locality<3>, data : {self.memref}"
-        )
+    def prefetch(self, index: Index, level: int = 1) -> None:
+        """Asks the cache of that level for an element. The index may lie outside the buffer."""
+        how = f"read, locality<{4 - level}>, data"
+        self.writer.line(f"memref.prefetch {self.at(index)}, {how} : {self.memref}")
 
     def _count_mask(self, count: str, lanes: int) -> str:
         return self.writer.op(f"vector.create_mask {count} : {type_name(BOOL, lanes)}")

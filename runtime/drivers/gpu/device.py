@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from samebits.codegen.program import Launch, Target
-from samebits.ir.errors import DeviceError, Error, TooLargeError, UnavailableError, UnsupportedError
+from samebits.ir.errors import Error, TooLargeError, UnavailableError, UnsupportedError
 from samebits.ir.types import U8, Data
 from samebits.runtime import host, listings
 from samebits.runtime.device import CHUNK_BYTES, Buffer, Device, Kernel
 from samebits.runtime.drivers.forks import refuse_fork
 from samebits.runtime.drivers.gpu.adapters import Adapter
-from samebits.runtime.drivers.iree import shared_runtime
+from samebits.runtime.drivers.iree import FAILURES, failure, shared_runtime
 from samebits.runtime.locks import Lock
 from samebits.runtime.machine import describe_bytes
 from samebits.runtime.plugins import EMULATED
@@ -70,7 +70,7 @@ def _open(api: Any, driver_name: str, adapter: Adapter) -> tuple[Any, str]:
             raise UnavailableError(f"IREE does not list {adapter.name}")
         with launcher_hidden():
             return driver.create_device(found[adapter.twins]), found[adapter.twins]["name"]
-    except (RuntimeError, ValueError, IndexError) as error:
+    except FAILURES as error:
         raise UnavailableError(f"IREE cannot open {adapter.name}: {error}") from None
 
 
@@ -110,10 +110,8 @@ class GpuDevice(Device):
                 yield
             except Error:
                 raise
-            except (RuntimeError, ValueError, IndexError) as error:
-                is_full = "RESOURCE_EXHAUSTED" in str(error)
-                kind = TooLargeError if is_full else DeviceError
-                raise kind(f"{self.name} failed to {what}: {error}") from None
+            except FAILURES as error:
+                raise failure(f"{self.name} failed to {what}", error) from None
 
     def _submit(self, commands: Any) -> None:
         commands.end()
