@@ -22,7 +22,8 @@ def listed(family):
 
 
 def test_real_gpus_come_first(monkeypatch):
-    lines = ["device 4 1 9 9 32 llvmpipe (LLVM)", "device 1 0 9 9 32 Old", "device 2 1 9 9 32 Card"]
+    kinds = [(4, 1, "llvmpipe (LLVM)"), (1, 0, "Old"), (2, 1, "Card")]
+    lines = [f"device {kind} {is_able} 1 9 9 32 256 {name}" for kind, is_able, name in kinds]
     monkeypatch.setattr(adapters, "_survey", lambda: [*lines, lines[-1]])
     monkeypatch.setattr(devices, "_opened", {k: v for k, v in devices._opened.items() if "vulkan" not in k})  # fmt: skip
     found = listed("vulkan")
@@ -34,6 +35,12 @@ def test_real_gpus_come_first(monkeypatch):
     assert "Old lacks" in found["vulkan:2"].detail and adapters.find_adapter(1).twins == 1
     with pytest.raises(sb.UnavailableError, match="no device 7: it lists 4"):
         devices.open_device("vulkan:7")
+
+
+def test_a_device_with_small_workgroups_is_absent(monkeypatch):
+    monkeypatch.setattr(adapters, "_survey", lambda: ["device 1 1 1 9 9 32 128 Small"])
+    with pytest.raises(sb.UnavailableError, match="Small has workgroups of 128 threads, not 256"):
+        adapters.find_adapter(0)
 
 
 def test_listing_loads_no_driver():

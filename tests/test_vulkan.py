@@ -5,6 +5,7 @@ import pytest
 
 import samebits as sb
 from samebits.runtime import certificates, devices
+from samebits.runtime.drivers.gpu import adapters
 from tests.helpers import VECTORS, assert_same_bits, operands, random_circuit
 
 slow = pytest.mark.slow
@@ -161,6 +162,23 @@ def test_reading_parts_of_a_buffer(vulkan):
 def test_lavapipe_is_emulated_and_auto_never_picks_it(lavapipe):
     assert lavapipe.provenance == "emulated"
     assert not [name for name in devices.auto_names(True) if name.startswith("vulkan")]
+
+
+def test_lavapipe_is_surveyed(lavapipe):
+    adapter = adapters.find_adapter(0)
+    assert (adapter.is_able, adapter.has_float64, adapter.most_threads) == (True, True, 1024)
+
+
+def test_a_driver_without_float64_is_given_no_shader_that_has_it(vulkan, monkeypatch):
+    lacking = adapters.find_adapter(0)._replace(has_float64=False)
+    monkeypatch.setattr(adapters, "find_adapter", lambda number: lacking)
+    monkeypatch.setattr(devices, "_drivers", {})
+    monkeypatch.setattr(devices, "_opened", {})
+    withheld = devices.open_device("vulkan").withheld
+    assert [*withheld] == ["float32", "float64"] and "has no float64" in withheld["float32"]
+    bell = sb.Circuit(2).h(0).cx(0, 1)
+    here, expected = (sb.simulate(bell, device=name) for name in ("vulkan", "interpreter"))
+    assert here.digest() == expected.digest()
 
 
 def test_lavapipe_has_no_true_float64_fma(lavapipe):

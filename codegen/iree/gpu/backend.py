@@ -14,8 +14,8 @@ from xdsl.passes import ModulePass
 from samebits.codegen import listings
 from samebits.codegen.hosting import emit_with_host
 from samebits.codegen.iree.backend import compiler
+from samebits.codegen.iree.gpu import THREADS
 from samebits.codegen.iree.gpu.grids import grid_kernel
-from samebits.codegen.iree.gpu.shader import THREADS
 from samebits.codegen.iree.gpu.sweep import MOST_QUBITS, sweep_kernel, tiling
 from samebits.codegen.kernels import Grid, SweepCode
 from samebits.codegen.program import Source, Target

@@ -4,6 +4,7 @@ Floats in a shader.
 Vulkan lets float32 flush subnormals, split an fma and divide roughly, and drivers do. So there a
 float32 is held in a float64, where it is never subnormal, and is rounded after each op. With 53
 bits against 24, rounding a sum, product, quotient or root twice is the same as rounding it once.
+Vulkan does not promise that float64 rounds correctly either, so the probe looks.
 """
 
 from collections.abc import Sequence

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from samebits.codegen.iree.gpu import THREADS
 from samebits.codegen.iree.gpu.bodies import Body
-from samebits.codegen.iree.gpu.shader import MOST_POINTS, THREADS, Shader
+from samebits.codegen.iree.gpu.shader import MOST_POINTS, Shader
 from samebits.codegen.kernels import Bindings, Grid
 from samebits.ir.dialects.attributes import dtype_of
 from samebits.ir.dialects.kernel import GridOp, LoopOp, ReduceKernelOp

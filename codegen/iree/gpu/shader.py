@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from samebits.codegen.iree.arithmetic import EXPLICIT_ROUNDING, primitive
+from samebits.codegen.iree.gpu import THREADS
 from samebits.codegen.iree.writer import Dispatch, Memory, type_name
 from samebits.ir import ops
 from samebits.ir.types import BOOL, I32, I64, INTEGERS, ArrayType, DType, read_scalar, unsigned_like
 from samebits.ir.value import Builder, Value
 
-THREADS = 256
 # Every device takes 65,535 workgroups along an axis, so more are laid out in rows.
 _ROW = 1 << 15
 # Positions are int32.

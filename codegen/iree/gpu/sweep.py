@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from samebits.codegen.iree.gpu import THREADS
 from samebits.codegen.iree.gpu.bodies import Arithmetic
-from samebits.codegen.iree.gpu.shader import THREADS, Shader
+from samebits.codegen.iree.gpu.shader import Shader
 from samebits.codegen.kernels import SweepCode, pack_bits
 from samebits.codegen.sweep_plans import grids_by_steps
 from samebits.ir.dialects.kernel import SweepOp

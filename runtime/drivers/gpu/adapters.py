@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from samebits.codegen.iree.gpu import THREADS
 from samebits.ir.errors import UnavailableError
 from samebits.runtime import machine
 from samebits.runtime.plugins import EMULATED
@@ -28,9 +29,11 @@ class Adapter(NamedTuple):
     name: str
     kind: int
     is_able: bool
+    has_float64: bool
     memory: int
     largest_buffer: int
     most_buffers: int
+    most_threads: int
     twins: int = 0
 
     @property
@@ -70,10 +73,11 @@ def adapters() -> list[Adapter]:
         raise UnavailableError(lines, hint=_HINT)
     found: list[Adapter] = []
     for line in lines:
-        _, *numbers, name = line.split(" ", 6)
-        kind, is_able, memory, largest, buffers = map(int, numbers)
+        _, *numbers, name = line.split(" ", 8)
+        kind, is_able, has_float64, memory, largest, buffers, threads = map(int, numbers)
         twins, largest = sum(one.name == name for one in found), min(largest, _LARGEST_BUFFER)
-        found.append(Adapter(name, kind, bool(is_able), memory, largest, buffers, twins))
+        features = bool(is_able), bool(has_float64)
+        found.append(Adapter(name, kind, *features, memory, largest, buffers, threads, twins))
     return sorted(found, key=lambda one: (*_GPUS, one.kind).index(one.kind))
 
 
@@ -81,7 +85,11 @@ def find_adapter(number: int) -> Adapter:
     if number >= len(found := adapters()):
         raise UnavailableError(f"Vulkan has no device {number}: it lists {len(found)}", hint=_HINT)
     if not (adapter := found[number]).is_able:
-        raise UnavailableError(f"{adapter.name} lacks Vulkan 1.3 or 64-bit integers", hint=_HINT)
+        message = f"{adapter.name} lacks Vulkan 1.3, or 8-, 16- or 64-bit integers"
+        raise UnavailableError(message, hint=_HINT)
+    if adapter.most_threads < THREADS:
+        message = f"{adapter.name} has workgroups of {adapter.most_threads} threads, not {THREADS}"
+        raise UnavailableError(message, hint="choose another device")
     return adapter
 
 
@@ -90,4 +98,5 @@ def metal_adapter() -> Adapter:
     if (system := platform.system()) != "Darwin":
         hint = "`samebits emit --target metal` writes its source on any system"
         raise UnavailableError(f"Metal needs macOS, and this is {system}", hint=hint)
-    return Adapter("Metal's first GPU", _INTEGRATED, True, machine.free_memory(), 1 << 30, 31)
+    sizes = machine.free_memory(), 1 << 30, 31, THREADS
+    return Adapter("Metal's first GPU", _INTEGRATED, True, False, *sizes)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -26,6 +27,8 @@ from samebits.runtime.ranks.launcher import launcher_hidden
 
 # Copying this many bytes takes about as long as asking for one more copy.
 _WORTH_SKIPPING = 16 << 10
+# SPIR-V's `OpCapability Float64`. What a driver does with one that it lacks is undefined.
+_NEEDS_FLOAT64 = struct.pack("<HHI", 17, 2, 10)
 
 
 def _capacity(nbytes: int) -> int:
@@ -225,6 +228,8 @@ class GpuDevice(Device):
             return {
                 name: partial(self._on_host, one) for name, one in listings.load(binary).items()
             }
+        if not self._adapter.has_float64 and _NEEDS_FLOAT64 in binary:
+            raise UnsupportedError(f"{self._adapter.name} has no float64 in its shaders")
         with self._calling("load a module"):
             module = self._api.VmModule.copy_buffer(self._runtime.instance, binary)
             launch = partial(self._launch, self._runtime.context(self._hal, module))

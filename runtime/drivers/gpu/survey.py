@@ -1,7 +1,7 @@
 """
 Prints a line for each Vulkan device. It runs as a script, so that a broken driver ends only it.
 
-The offsets are those of the structures in Vulkan 1.0, on a 64-bit machine.
+The offsets are those of Vulkan's structures on a 64-bit machine.
 """
 
 import ctypes
@@ -11,9 +11,30 @@ import sys
 _VERSION_1_3 = 1 << 22 | 3 << 12
 _INSTANCE_CREATE_INFO = 1
 _LIMITS = 296
-_SHADER_INT64 = 40
+# Among the limits, counted in words.
+_BUFFER_RANGE, _STAGE_BUFFERS, _GROUP_THREADS, _GROUP_WIDTH = 7, 19, 58, 59
+# The types of the structures with the features of Vulkan 1.0, 1.1 and 1.2.
+_FEATURES = (1000059000, 49, 51)
+# A feature is its structure, and its place there.
+_FLOAT64 = (0, 39)
+_INTEGERS = {
+    "shaderInt64": (0, 40),
+    "shaderInt16": (0, 41),
+    "storageBuffer16BitAccess": (1, 0),
+    "storageBuffer8BitAccess": (2, 2),
+    "shaderInt8": (2, 8),
+}
 _DEVICE_LOCAL = 1
 _MOST_DEVICES = 64
+
+
+def _features(vulkan: ctypes.CDLL, handle: int | None) -> set[tuple[int, int]]:
+    chain = [ctypes.create_string_buffer(256) for _ in _FEATURES]
+    for link, kind, following in zip(chain, _FEATURES, [*map(ctypes.addressof, chain[1:]), 0]):
+        struct.pack_into("iP", link, 0, kind, following)
+    vulkan.vkGetPhysicalDeviceFeatures2(ctypes.c_void_p(handle), chain[0])
+    flags = [struct.unpack_from("55I", link, 16) for link in chain]
+    return {(k, place) for k, own in enumerate(flags) for place, flag in enumerate(own) if flag}
 
 
 def main() -> None:
@@ -37,13 +58,15 @@ def main() -> None:
     for handle in handles[: count.value]:
         properties, memory = ask("Properties", handle), ask("MemoryProperties", handle)
         version, _, _, _, kind, name = struct.unpack_from("5I256s", properties)
-        limits = struct.unpack_from("20I", properties, _LIMITS)
+        limits = struct.unpack_from("60I", properties, _LIMITS)
         heaps = [*struct.iter_unpack("QI4x", memory[264:520])][: memory[260]]
         own = max((size for size, flags in heaps if flags & _DEVICE_LOCAL), default=0)
-        has_int64 = struct.unpack_from("55I", ask("Features", handle))[_SHADER_INT64]
-        is_able = int(has_int64 and version >= _VERSION_1_3)
+        features = _features(vulkan, handle) if version >= _VERSION_1_3 else set()
+        is_able, has_float64 = int(features >= {*_INTEGERS.values()}), int(_FLOAT64 in features)
+        threads = min(limits[_GROUP_THREADS], limits[_GROUP_WIDTH])
+        sizes = (own, limits[_BUFFER_RANGE], limits[_STAGE_BUFFERS], threads)
         shown = name.partition(b"\0")[0].decode(errors="replace")
-        print("device", kind, is_able, own, limits[7], limits[19], shown)
+        print("device", kind, is_able, has_float64, *sizes, shown)
 
 
 if __name__ == "__main__":
