@@ -20,7 +20,7 @@ import numpy as np
 import samebits as sb
 from benchmarks.overhead import check
 from examples import table_walk
-from samebits.runtime.limits import read_rate
+from samebits.runtime.meter import read_rate
 
 SIZE = 4096
 TABLE_ENTRIES = 1 << 28

@@ -21,6 +21,7 @@ from samebits.frontend.evaluate import buffer_of
 from samebits.frontend.graph import Node, caller, count_uses, list_graph
 from samebits.ir.errors import MismatchError, TraceError, UnavailableError, UnsupportedError
 from samebits.runtime import devices as known
+from samebits.runtime import inventory
 from samebits.runtime.allowance import require_shots
 from samebits.runtime.evidence import FULL, PROBE, Evidence, check_level, checking
 from samebits.runtime.packs.active import SHELF
@@ -160,7 +161,7 @@ def _circuit_run(
 
 def _names(devices: str | Iterable[str] | None) -> list[str]:
     if devices is None:
-        found = [info.name for info in known.devices() if info.status == "found"]
+        found = [info.name for info in inventory.devices() if info.status == "found"]
         if not (names := [name for name in found if name != "interpreter"]):
             raise UnavailableError("there is no device to compare", hint="see sb.devices()")
         return names

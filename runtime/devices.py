@@ -1,11 +1,10 @@
-"""Finds devices by name, and lists them."""
+"""Finds devices by name, and opens each once."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from samebits.ir.errors import DeviceError, Error, MismatchError, TraceError, UnavailableError
 from samebits.ir.float_mode import default_float_mode
@@ -44,7 +43,7 @@ def register_device(plugin: DevicePlugin | type[DevicePlugin]) -> None:
             del known[stale]
 
 
-def _variants(plugin: DevicePlugin) -> list[str]:
+def names_of(plugin: DevicePlugin) -> list[str]:
     with blaming(plugin.name):
         return [str(Name(plugin.name, variant)) for variant in plugin.variants()]
 
@@ -52,7 +51,7 @@ def _variants(plugin: DevicePlugin) -> list[str]:
 def _working_names() -> Iterator[tuple[DevicePlugin, str]]:
     for plugin in plugins.working():
         with contextlib.suppress(Error):
-            yield from ((plugin, name) for name in _variants(plugin))
+            yield from ((plugin, name) for name in names_of(plugin))
 
 
 def _spell(text: object) -> str:
@@ -165,55 +164,6 @@ def _open(name: str) -> Device:
         return _opened[name]
 
 
-@dataclass(frozen=True)
-class DeviceInfo:
-    """
-    `status` is found, refused or absent, or `present` for a device that is probed only when it is
-    first used. `detail` describes the device, or gives the reason.
-    """
-
-    name: str
-    status: str
-    detail: str
-    provenance: str | None = None
-    hint: str | None = None
-
-
-def describe(name: str) -> DeviceInfo:
-    try:
-        device = open_device(name)
-    except Error as error:
-        if not isinstance(error, UnavailableError):
-            return DeviceInfo(name, "refused", error.message, hint=error.hint)
-        cause = error.__cause__ if isinstance(error.__cause__, Error) else error
-        return DeviceInfo(name, "absent", cause.message, hint=error.hint)
-    return DeviceInfo(name, "found", device.description, device.provenance)
-
-
-def _listed(plugin: DevicePlugin, name: str) -> DeviceInfo:
-    try:
-        with blaming(plugin.name):
-            is_known = name in _opened or name in _refusals
-            seen = None if is_known else plugin.sight(Name.parse(name).variant)
-    except Error as error:
-        status = "absent" if isinstance(error, UnavailableError) else "refused"
-        return DeviceInfo(name, status, error.message, hint=error.hint)
-    if seen is None:
-        return describe(name)
-    return DeviceInfo(name, "present", *seen, hint="it is probed when it is first used")
-
-
-def devices() -> list[DeviceInfo]:
-    """What was found, what was refused and why, and what is absent and why."""
-    listed = []
-    for family in plugins.families():
-        try:
-            plugin = plugins.find(family)
-            assert plugin is not None
-            listed += [_listed(plugin, name) for name in _variants(plugin)]
-        except Error as error:
-            listed.append(DeviceInfo(family, "refused", error.message, hint=error.hint))
-    for own in BUILT_IN:
-        for claim in plugins.claims_on(own.name):
-            listed.append(DeviceInfo(claim, "refused", f"{own.name} is a built-in device's name"))
-    return listed
+def has_verdict(name: str) -> bool:
+    """Whether the device has passed or failed its probe."""
+    return name in _opened or name in _refusals

@@ -9,7 +9,7 @@ from samebits.ir.errors import TooLargeError
 from samebits.ir.formats import FORMATS
 from samebits.ir.gates import Form
 from samebits.ir.plan import TURN
-from samebits.runtime.limits import TABLES, Meter
+from samebits.runtime.meter import TABLES, Meter
 
 # For each amplitude that a step's controls select. A phase changes only half of them.
 _PRODUCTS = {

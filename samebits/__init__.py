@@ -59,8 +59,9 @@ from samebits.ir.errors import (
 )
 from samebits.runtime.allowance import allowing
 from samebits.runtime.certificates import Certificate, certify
-from samebits.runtime.devices import devices, register_device
+from samebits.runtime.devices import register_device
 from samebits.runtime.evidence import Evidence, checking
+from samebits.runtime.inventory import devices
 from samebits.runtime.plugins import DevicePlugin
 from samebits.runtime.tuning import TuningWarning
 

@@ -12,7 +12,7 @@ from samebits.codegen.aie import toolchain
 from samebits.codegen.aie.folders import as_unit
 from samebits.codegen.program import Target
 from samebits.frontend import memo
-from samebits.runtime import devices
+from samebits.runtime import devices, inventory
 from samebits.runtime.drivers.aie import sysfs, xrt
 from samebits.runtime.lowering import build_unit
 from tests.emitted import emitted
@@ -53,7 +53,7 @@ def plug_in(tools, tmp_path, monkeypatch):
 
 
 def told(name="aie"):
-    info = devices.describe(name)
+    info = inventory.describe(name)
     return f"{info.status}: {info.detail}; {info.hint}"
 
 

@@ -9,7 +9,7 @@ import samebits as sb
 from samebits.cli import speed
 from samebits.codegen import gauges
 from samebits.frontend.circuit import bench
-from samebits.runtime import limits
+from samebits.runtime import meter as meters
 from samebits.runtime.devices import open_device
 from tests.conftest import present
 from tests.helpers import QASM3, samebits
@@ -17,16 +17,16 @@ from tests.helpers import QASM3, samebits
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(limits, "SECONDS", 1e-4)
-    monkeypatch.setattr(limits, "_TIMINGS", 1)
-    monkeypatch.setattr(limits, "_LONE_STEPS", 512)
-    monkeypatch.setattr(limits, "_WALK_STEPS", 16)
-    monkeypatch.setattr(limits, "_ARITHMETIC_STEPS", 64)
+    monkeypatch.setattr(meters, "SECONDS", 1e-4)
+    monkeypatch.setattr(meters, "_TIMINGS", 1)
+    monkeypatch.setattr(meters, "_LONE_STEPS", 512)
+    monkeypatch.setattr(meters, "_WALK_STEPS", 16)
+    monkeypatch.setattr(meters, "_ARITHMETIC_STEPS", 64)
 
 
 def test_every_limit_is_measured(device, monkeypatch):
     monkeypatch.setattr(open_device(device), "free_bytes", lambda: 1 << 28)
-    report = limits.measure(device, [1 << 20, 1 << 30])
+    report = meters.measure(device, [1 << 20, 1 << 30])
     table, too_large = report["tables"]
     reads = table["reads_per_second"]
     assert {kind: [*rates] for kind, rates in reads.items()} == dict.fromkeys(
@@ -52,7 +52,7 @@ MEASURES = {
 
 @pytest.mark.parametrize("name", MEASURES)
 def test_a_gauge_that_skips_work_is_caught(name):
-    meter = limits.Meter(open_device(present("cpu")))
+    meter = meters.Meter(open_device(present("cpu")))
     kernel = meter._kernels[f"gauge_{name}"]
 
     def lazy(launch, buffers):

@@ -17,7 +17,7 @@ from samebits.ir.builder import IRBuilder
 from samebits.ir.dialects.array import ConstantOp, MapOp
 from samebits.ir.dialects.kernel import SweepOp, yielded
 from samebits.ir.text import from_text, to_text
-from samebits.runtime import devices, lowering
+from samebits.runtime import devices, inventory, lowering
 from samebits.runtime.certificates import outcomes
 from samebits.runtime.drivers.coreml.device import graph_of
 from samebits.runtime.drivers.coreml.emulated import emulate
@@ -225,7 +225,7 @@ def test_an_edited_row_is_what_runs(engine):
 
 def test_it_is_certified(engine):
     certificate = sb.certify(engine)
-    assert certificate.ok and certificate["provenance"] == devices.describe(engine).provenance
+    assert certificate.ok and certificate["provenance"] == inventory.describe(engine).provenance
     assert {"int64 mulhi", "int32 matmul", "q30 every gate"} <= {*certificate["cases"]}
     assert all(re.search(r"float|complex|c64|c128", case) for case in certificate.refused)
     assert "integer popcount in arrays" in certificate["host_work"]
@@ -316,6 +316,7 @@ def test_source_needs_no_coremltools_and_the_emulation_says_that_it_does():
 import sys
 sys.modules["coremltools"] = None
 import samebits as sb
+from samebits.runtime import inventory
 assert "mb.matmul" in sb.lower(sb.Circuit(1).h(0), "coreml").source
 sb.simulate(sb.Circuit(1).h(0), device="coreml:emulated").digest()
 """

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
-from samebits.runtime import devices
+from samebits.runtime import devices, inventory
 from tests.made_up_coreml import Mac, install
 
 pytestmark = pytest.mark.skipif(not find_spec("coremltools"), reason="needs coremltools")
@@ -41,11 +41,11 @@ def run(device="coreml"):
 def test_it_runs_and_compiles_each_model_once(mac, monkeypatch):
     wanted = run("interpreter")
     assert run() == wanted and mac.predictions > len(mac.compiled) > 1
-    assert devices.describe("coreml").detail == "Apple Neural Engine, 16 cores"
+    assert inventory.describe("coreml").detail == "Apple Neural Engine, 16 cores"
     assert len(set(mac.compiled)) == len(mac.compiled)
     mac.compiled.clear()
     reopen(monkeypatch)
-    assert devices.describe("coreml").status == "found" and not mac.compiled
+    assert inventory.describe("coreml").status == "found" and not mac.compiled
     monkeypatch.setattr(os, "getpid", lambda: 1)
     with pytest.raises(sb.DeviceError, match="coreml was opened before this process was forked"):
         run()
@@ -64,7 +64,7 @@ def test_no_device(mac, change, reason):
     vars(mac).update(change)
     with pytest.raises(sb.UnavailableError, match=reason):
         run()
-    assert devices.describe("coreml").status == "absent"
+    assert inventory.describe("coreml").status == "absent"
 
 
 def test_there_is_no_second_device(mac):
@@ -87,7 +87,7 @@ def test_an_op_that_is_placed_elsewhere_is_named(mac, place, named):
 
 def test_the_device_is_refused_if_the_probes_models_stay_on_the_cpu(mac):
     mac.place = lambda model, op, lanes: "cpu" if op == "matmul" else "engine"
-    found = devices.describe("coreml")
+    found = inventory.describe("coreml")
     assert found.status == "refused" and found.detail.endswith("has matmul (out) on the CPU")
 
 
@@ -123,7 +123,7 @@ def test_wrong_output_is_refused(mac, spoil, reason):
     mac.spoil = lambda model, output: spoil(output) if output.shape[2] > 1 else output
     with pytest.raises(sb.DeviceError, match=reason):
         run()
-    assert devices.describe("coreml").status == "refused"
+    assert inventory.describe("coreml").status == "refused"
 
 
 def test_a_view_of_padded_float16_rows_is_read_well_and_later_faults_are_seen(mac):

@@ -15,7 +15,7 @@ from samebits.ir.dialects.circuit import ApplyOp
 from samebits.ir.gates import CODES
 from samebits.ir.types import FLOATS
 from samebits.passes.exact.simplify import known
-from samebits.runtime import certificates, devices, probe
+from samebits.runtime import certificates, devices, inventory, probe
 
 QUBITS = 20
 SIZE = 1 << 22
@@ -109,7 +109,7 @@ def test_the_default_check_catches_a_mutant(kind, program, device, unprobed):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["shift", "contraction", "flush"])
 def test_the_probe_refuses_broken_primitives(kind, device):
-    info = devices.describe(f"{device}+{kind}")
+    info = inventory.describe(f"{device}+{kind}")
     assert info.status == "refused" and "for the operands 0x" in info.detail
 
 

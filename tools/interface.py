@@ -31,7 +31,7 @@ RETURNED = """
     frontend.numpy.inspection:NamespaceInfo
     frontend.numpy.promotion:FloatInfo frontend.numpy.promotion:IntegerInfo
     frontend.receipts:Replay frontend.verify:Verdict
-    passes.pipeline:Pipeline runtime.devices:DeviceInfo runtime.lowering:Lowered
+    passes.pipeline:Pipeline runtime.inventory:DeviceInfo runtime.lowering:Lowered
     runtime.tuning.results:TuningReport frontend.sharded.state:ShardedState frontend.packs.api:Pack
     frontend.packs.circuits:PackedCircuit frontend.packs.functions:PackedFunction
 """.split()

@@ -20,7 +20,7 @@ from samebits.runtime.device import Device
 from samebits.runtime.devices import open_device
 from samebits.runtime.drivers.cuda import CudaDevice
 from samebits.runtime.drivers.cuda_occupancy import occupancy
-from samebits.runtime.limits import Meter
+from samebits.runtime.meter import Meter
 from samebits.runtime.progress import watching
 from samebits.runtime.tuning.choices import build_tuned, lower_copy, tuned_target
 from samebits.runtime.tuning.jobs import Job, recording

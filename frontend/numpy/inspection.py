@@ -7,7 +7,8 @@ from typing import Any
 from samebits.frontend.numpy import promotion
 from samebits.frontend.numpy.arguments import MAX_RANK, as_device
 from samebits.ir.types import ALL, C128, F64, HALVES, I64, DType
-from samebits.runtime.devices import AUTO, device_name, devices
+from samebits.runtime.devices import AUTO, device_name
+from samebits.runtime.inventory import devices
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

@@ -10,7 +10,7 @@ from samebits.cli import files
 from samebits.ir.errors import TraceError, printable
 from samebits.runtime import cache as binaries
 from samebits.runtime import settings
-from samebits.runtime.devices import devices as list_devices
+from samebits.runtime.inventory import devices as list_devices
 from samebits.runtime.machine import describe_bytes
 
 

@@ -113,9 +113,9 @@ def bench(
     if memory == (file is not None):
         raise Error("bench takes either a file or --memory")
     if file is None:
-        from samebits.runtime import limits
+        from samebits.runtime import meter
 
-        report = limits.measure(device, [size << 20 for size in table] if table else limits.TABLES)
+        report = meter.measure(device, [size << 20 for size in table] if table else meter.TABLES)
     else:
         from samebits.frontend.circuit.bench import bench as time_circuit
 
