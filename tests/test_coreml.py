@@ -316,7 +316,6 @@ def test_source_needs_no_coremltools_and_the_emulation_says_that_it_does():
 import sys
 sys.modules["coremltools"] = None
 import samebits as sb
-from samebits.runtime import inventory
 assert "mb.matmul" in sb.lower(sb.Circuit(1).h(0), "coreml").source
 sb.simulate(sb.Circuit(1).h(0), device="coreml:emulated").digest()
 """
