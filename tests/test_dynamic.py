@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from samebits.frontend.circuit import report
 from samebits.frontend.circuit.encoding import encode
 from samebits.frontend.circuit.simulate import measured_bits
 from samebits.frontend.circuit.storage import Event
-from samebits.frontend.dynamic import states, tree
+from samebits.frontend.dynamic import programs, states, tree
+from samebits.ir.formats import FORMATS
 from samebits.ir.reference import circuits as reference
 from samebits.ir.reference.philox import philox
 from tests.helpers import samebits
@@ -316,3 +318,10 @@ def test_the_command(tmp_path):
     assert (result["digest"], result["seed"], result["counts"]) == (None, 0, {"1": 1024})
     refused = samebits(*given, "--save", str(tmp_path / "state.npy"), stdin=text)
     assert refused.returncode == 2 and "no single state" in refused.stderr
+
+
+def test_a_measurement_stores_nothing_of_a_states_size(format):
+    words = np.zeros((1 << 16, 2), FORMATS[format])
+    kernels = programs.HALVES.lower(words, np.array(4)).stages["kernel"]
+    results = re.findall(r"-> (.*tensor<.*)", kernels)
+    assert "kernel.reduce" in kernels and not any("65536" in types for types in results)

@@ -43,9 +43,11 @@ def halves(words: Array, mask: Array) -> tuple[Array, Array]:
     index = positions((len(words),))
     is_one = index & mask.astype(index.dtype) != 0
     zero = np.uint64(0)
+    # Float weights that both sums used would be stored. A sign changes none, and keeps them apart.
+    again = words if words.dtype == I32 else -words
     return (
         _sum(elementwise.where(is_one, zero, weights(words))),
-        _sum(elementwise.where(is_one, weights(words), zero)),
+        _sum(elementwise.where(is_one, weights(again), zero)),
     )
 
 
