@@ -3,7 +3,7 @@
 import contextvars
 import queue
 import threading
-from collections import defaultdict
+from itertools import product
 
 from samebits.runtime.ranks.group import Group
 
@@ -48,7 +48,9 @@ class Channel:
 
 def outcomes(ranks, function):
     """What `function(comm)` returned or raised on each rank."""
-    boxes, results = defaultdict(queue.SimpleQueue), [None] * ranks
+    # Made on demand, a box could be made by both its threads at once, and lose a message.
+    boxes = {key: queue.SimpleQueue() for key in product(range(ranks), range(ranks), (1, 2))}
+    results = [None] * ranks
 
     def run(rank):
         group = Group(Channel(boxes, rank), rank, ranks)
