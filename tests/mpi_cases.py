@@ -9,6 +9,7 @@ import os
 import platform
 import signal
 import sys
+import unittest
 
 import numpy as np
 
@@ -16,6 +17,8 @@ import samebits as sb
 from samebits.runtime import machine
 from tests.helpers import QASM3
 
+# Importing pytest would slow every rank.
+CHECKS = unittest.TestCase()
 OBSERVABLE = {"Z0 Z6": 0.5, "X6": -1.0, "Y5 X6 Z1": 0.25, "X0 Y1 Y4": 2.0, "Y6 Y0 Y3": 1.5, "I": 1}
 
 
@@ -65,21 +68,39 @@ def results(comm, device, qubits):
 
 def agree(world, device, qubits):
     """Rank 0 prints every rank's results."""
-    from samebits.runtime.ranks.mpi import join
-
-    # A message of the caller's own, under way all the while, must not be taken for one of ours.
-    pending = world.irecv(source=(world.rank + 1) % world.size)
-    every = join(world)[0].gather(results(world, device, int(qubits)))
-    world.send("own", (world.rank - 1) % world.size)
-    assert pending.wait() == "own"
-    assert machine.processors() <= max(os.cpu_count() // world.size, 1)
-    if world.size == 2:
-        for _ in range(3):
-            comm = world.Dup()
-            assert sb.sample(sb.Circuit(2).x(1), 3, device=device, comm=comm) == {"10": 3}
-            comm.Free()
+    every = world.gather(results_beside_a_message(world, device, int(qubits)))
     if world.rank == 0:
         print(json.dumps(every))
+
+
+def results_beside_a_message(comm, device, qubits):
+    """The caller's own, under way all the while, must not be taken for one of ours."""
+    pending = comm.irecv(source=(comm.rank + 1) % comm.size)
+    found = results(comm, device, qubits)
+    assert machine.processors() <= max(os.cpu_count() // comm.size, 1)
+    comm.send("own", (comm.rank - 1) % comm.size)
+    assert pending.wait() == "own"
+    return found
+
+
+def agree_in_parts(world):
+    """Eight ranks, and then four, two and one of them at once. MPI's own waits would spin."""
+    from samebits.runtime.ranks.mpi import join
+
+    parts = [
+        world.Split(colours[world.rank]) for colours in ([0] * 4 + [1, 1, 2, 3], [0] * 3 + [1] * 5)
+    ]
+    found = [[8, results_beside_a_message(world, "interpreter", 7)]]
+    if world.rank < 7:
+        found.append([parts[0].size, results(parts[0], "interpreter", 7)])
+    with CHECKS.assertRaisesRegex(sb.TraceError, f"number of ranks, got {parts[1].size}"):
+        sb.simulate(mixed(7), comm=parts[1])
+    # A freed communicator's group ends, and no other. Two qubits are too few to divide.
+    parts[0].Free()
+    assert sb.sample(sb.Circuit(2).x(1), 3, device="interpreter", comm=world) == {"10": 3}
+    every = join(world)[0].gather(found)
+    if world.rank == 0:
+        print(json.dumps([pair for pairs in every for pair in pairs]))
 
 
 def on_made_up_cards(world):
@@ -108,15 +129,22 @@ def fail(world, how):
             os.kill(os.getpid(), signal.SIGKILL)
         raise MemoryError
 
+    is_last = world.rank == world.size - 1
+    if is_last and how == "early":
+        raise ValueError("a mistake before the first call")
     sb.simulate(sb.Circuit(2), device="interpreter", comm=world)
-    if world.rank == world.size - 1:
-        if how == "raises":
-            raise ValueError("a mistake of the script's own")
-        if how == "exits":
-            sys.exit(4)
-        exchange.Editor.chunk = die
     if how == "raises":
+        if is_last:
+            raise ValueError("a mistake of the script's own")
         world.Barrier()
+    if is_last:
+        exchange.Editor.chunk = die
+    if how == "exits":
+        # First it runs out of memory in a transfer, which ends only that communicator's group.
+        with CHECKS.assertRaises(MemoryError if is_last else sb.TooLargeError):
+            sb.simulate(mixed(7), device="interpreter", comm=world.Dup())
+        if is_last:
+            sys.exit(4)
     sb.simulate(mixed(7), device="interpreter", comm=world)
     print("finished")
 
@@ -124,6 +152,5 @@ def fail(world, how):
 if __name__ == "__main__":
     from mpi4py import MPI
 
-    {"agree": agree, "cards": on_made_up_cards, "fail": fail}[sys.argv[1]](
-        MPI.COMM_WORLD, *sys.argv[2:]
-    )
+    CASES = {"agree": agree, "parts": agree_in_parts, "cards": on_made_up_cards, "fail": fail}
+    CASES[sys.argv[1]](MPI.COMM_WORLD, *sys.argv[2:])

@@ -58,9 +58,12 @@ def assert_ranks_agree(ranks, device, qubits, reference="interpreter"):
     assert "range" in alone(reference, qubits)
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 4, 8])
-def test_every_format_and_level_gives_one_processes_results(ranks):
-    assert_ranks_agree(ranks, "interpreter", 7)
+def test_1_2_4_and_8_ranks_give_one_processes_results_in_every_format_and_level():
+    done = mpiexec(8, *CASES, "parts")
+    assert done.returncode == 0, done.stderr
+    sizes, found = zip(*json.loads(done.stdout))
+    assert sorted(sizes) == [1] + [2] * 2 + [4] * 4 + [8] * 8
+    assert list(found) == [alone("interpreter", 7)] * 15 and "range" in found[0]
 
 
 @pytest.mark.slow
@@ -123,7 +126,6 @@ def test_a_rank_that_cannot_parse_its_options_is_not_waited_for():
         ("raises", "a mistake of the script's own"),
         ("exits", "on rank 1: it has left"),
         ("killed", ""),
-        ("starved", "TooLargeError: on rank 1: out of memory"),
     ],
 )
 def test_a_rank_that_fails_ends_the_job(how, said):

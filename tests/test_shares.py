@@ -1,15 +1,19 @@
 """`comm=`, with threads for ranks. test_mpi.py has real ones."""
 
+import gc
+import weakref
+from functools import lru_cache
+
 import numpy as np
 import pytest
 
 import samebits as sb
 from samebits.frontend.charts.survey import survey
-from samebits.frontend.dynamic.programs import APPLY
-from samebits.frontend.sharded import chunks, exchange, readout, shares
+from samebits.frontend.sharded import chunks, exchange, programs, readout, shares
 from samebits.frontend.sharded.estimate import estimate
 from samebits.runtime import machine
 from samebits.runtime.ranks import nodes
+from samebits.runtime.ranks.group import Group
 from tests.helpers import assert_same_bits, random_circuit
 from tests.mpi_cases import OBSERVABLE, dynamic, mixed
 from tests.threaded_ranks import on_ranks, outcomes
@@ -71,11 +75,25 @@ def test_messages_are_bounded_and_add_up_to_the_plan(monkeypatch):
 
 def test_a_long_circuit_keeps_no_program_for_each_leg(monkeypatch):
     monkeypatch.setattr(shares, "_MOST_KEPT", 1)
-    circuit, kept = random_circuit(4, 30, 11), APPLY.get()._programs
-    before = set(kept)
+    circuit, before = random_circuit(4, 30, 11), programs.recent_code.cache_info()
     digests = on_ranks(2, lambda comm: sb.simulate(circuit, comm=comm).digest())
-    assert estimate(circuit, "q30", 0, 2)["exchanges"] > 1 and set(kept) == before
+    assert estimate(circuit, "q30", 0, 2)["exchanges"] > 1
+    assert programs.recent_code.cache_info() == before
     assert digests == [sb.simulate(circuit).digest()] * 2
+
+
+def test_a_program_serves_other_angles_and_ends_with_its_place_among_the_recent(monkeypatch):
+    made = []
+
+    def new_code(*key):
+        made.append(weakref.ref((code := programs.new_code(*key)).func))
+        return code
+
+    monkeypatch.setattr(programs, "recent_code", lru_cache(1)(new_code))
+    for circuit in (sb.Circuit(2).rx(1, 0), sb.Circuit(2).rx(2, 0), sb.Circuit(2).rx(2, 1)):
+        assert sb.simulate(circuit, comm=Group()).digest() == sb.simulate(circuit).digest()
+    gc.collect()
+    assert [code() is None for code in made] == [True, False]
 
 
 def test_words_may_be_the_whole_state_or_a_share():
@@ -101,6 +119,23 @@ def test_dynamic_circuits(format, optimize):
 
     wanted = run(None)
     assert len(wanted[0]) > 4 and on_ranks(4, run) == [wanted] * 4
+
+
+@pytest.mark.parametrize(("qubits", "ranks"), [(1, 2), (2, 4)])
+def test_every_rank_holds_a_state_that_is_too_small_to_divide(qubits, ranks):
+    circuit = sb.Circuit(qubits).ry(0.7, qubits - 1).h(0).t(0)
+    twice = sb.Circuit(qubits).h(0).measure_all().ry(1, 0).measure_all()
+
+    def run(comm):
+        state = sb.simulate(circuit, initial=sb.simulate(circuit, comm=comm), comm=comm)
+        if comm:
+            assert (state.rows, state.evidence.coverage["ranks"]) == (range(1 << qubits), ranks)
+        value, counts = float(state.expectation("Y0")), sb.sample(twice, 9, comm=comm)
+        return state.digest(), state.sample(9).tolist(), value, counts, survey(state, 2)[:2]
+
+    assert on_ranks(ranks, run) == [run(None)] * ranks
+    plan = estimate(circuit, "q30", 0, ranks)
+    assert (plan["share_bytes"], plan["sent_bytes"], plan["digest_bytes"]) == (8 << qubits, 0, 0)
 
 
 def grows(size):
@@ -183,7 +218,8 @@ MISTAKES = {
     "differ in the call": lambda comm: (sb.sample if comm.rank else sb.simulate)(BELL, comm=comm),
     "differ in the Pauli": lambda comm: sb.simulate(BELL, comm=comm).expectation(f"Z{comm.rank}"),
     "unknown format 'c32'": lambda comm: sb.simulate(BELL, ["q30", "c32"][comm.rank], comm=comm),
-    "2 ranks are too many for 1 qubit,": lambda comm: sb.simulate(sb.Circuit(1), comm=comm),
+    "differ in the circuit": lambda comm: sb.simulate(sb.Circuit(1).rx(comm.rank, 0), comm=comm),
+    "holds only a share": lambda comm: sb.simulate(sb.Circuit(2), initial=sb.simulate(BELL, comm=comm)),
     "or this rank's": lambda comm: sb.simulate(BELL, initial=np.zeros((2, 2), np.int32), comm=comm),
     "is not finite": lambda comm: sb.simulate(BELL, "c64", initial=[[0, np.inf * comm.rank]] * 4, comm=comm),
     "cannot be traced": lambda comm: sb.compile(lambda t: sb.simulate(sb.Circuit(2).rx(t, 0), comm=comm).words)(1.0),

@@ -23,7 +23,7 @@ class Course:
     A static circuit from the state 0. `gates` is its table after the recipe, and `position` counts
     the rows of that which have been applied.
 
-    `type` is the whole state's, and `rows` are the amplitudes that this rank holds. With `comm`,
+    `type` is the whole state's, and `held` are the bytes of it that this rank has. With `comm`,
     all but `pieces` and `load` are called by every rank, inside `group.together()`.
     """
 
@@ -39,7 +39,10 @@ class Course:
             self._words: Array | None = Job(self._shares, self._gates.part(0, 0), 0).run(None)
         self._is_sharded, self._is_fresh = comm is not None, True
         self.gates, self.matrices = self._gates.table, self._gates.matrices
-        self.type, self.rows = self._shares.whole, self._shares.rows
+        self.type, size = self._shares.whole, self._shares.type.nbytes
+        self.held = range(start := self._shares.group.rank * size, start + size)
+        # Every rank has all of a state that is too small to divide, and the first's stands for it.
+        self.is_spare = self._shares.group.rank != self.group.rank
         self.position = 0
 
     def __len__(self) -> int:

@@ -22,7 +22,7 @@ from samebits.frontend.circuit.nodes import (
 from samebits.frontend.circuit.state import State, settled
 from samebits.frontend.circuit.storage import first_dynamic
 from samebits.frontend.graph import caller, count_uses, list_graph
-from samebits.ir.errors import MismatchError, OutOfRangeError, UnsupportedError
+from samebits.ir.errors import MismatchError, OutOfRangeError, TraceError, UnsupportedError
 from samebits.ir.float_mode import default_float_mode
 from samebits.ir.table import MAX_QUBITS
 from samebits.ir.types import U8, Data
@@ -56,6 +56,9 @@ def _placed(circuit: Circuit, format: str, device: str | None, initial: Any) -> 
     """The device that was asked for, and the initial state on it. The state must fit there."""
     state = state_type(circuit, format, 0)
     given = initial.words if isinstance(initial, State) else initial
+    if isinstance(initial, State) and len(given) != 1 << initial.num_qubits:
+        hint = "give the comm= that made it"
+        raise TraceError("this rank holds only a share of the state", where=caller(), hint=hint)
     if device is not None:
         device = device_name(device)
     elif isinstance(given, Array):

@@ -79,7 +79,7 @@ class States:
         self._optimize = optimize
         self.group = Group()
         self.tally = tally
-        self.tally.host_work.append(_HOST_WORK)
+        self.tally.host_work[_HOST_WORK] = None
         self._device = device
         self._gates = circuit.storage.table(circuit.num_qubits)
         self._matrices = self._matrices_of(circuit)

@@ -12,8 +12,8 @@ class Tally:
     def __init__(self) -> None:
         # Spent in programs, with the time to compile and check them.
         self.seconds = 0.0
-        # What the host has computed outside the programs.
-        self.host_work: list[str] = []
+        # What the host has computed outside the programs, in order and each once.
+        self.host_work: dict[str, None] = {}
         self._runs: Counter[str] = Counter()
         self._distinct: dict[Hashable, Evidence] = {}
         self._compared_runs = self._whole_runs = self._fresh_words = 0

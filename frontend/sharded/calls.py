@@ -20,10 +20,10 @@ from samebits.frontend.graph import caller
 from samebits.frontend.sharded.chunks import from_pieces
 from samebits.frontend.sharded.dynamic import ShardedStates
 from samebits.frontend.sharded.gates import FinalGates, final_gates
-from samebits.frontend.sharded.shares import Job, Shares
+from samebits.frontend.sharded.shares import Job, Shares, count_shares
 from samebits.frontend.sharded.state import ShardedState
 from samebits.frontend.tracing import ENTERED
-from samebits.ir.errors import OutOfRangeError, Place, TooLargeError, TraceError, UnsupportedError
+from samebits.ir.errors import OutOfRangeError, TooLargeError, TraceError, UnsupportedError
 from samebits.ir.table import MAX_QUBITS
 from samebits.ir.types import I32, U8, ArrayType, Data
 from samebits.runtime.device import CHUNK_BYTES
@@ -32,16 +32,6 @@ from samebits.runtime.machine import describe_bytes
 from samebits.runtime.ranks.group import Group
 from samebits.runtime.ranks.mpi import join
 from samebits.runtime.ranks.nodes import Node, device_for
-
-
-def require_enough_qubits(qubits: int, ranks: int, where: Place | None = None) -> None:
-    if ranks > 1 and 2 * ranks > 1 << qubits:
-        raise TraceError(
-            f"{ranks} ranks are too many for {qubits} qubit{'s' * (qubits != 1)}, "
-            "as each rank needs at least two amplitudes",
-            where=where,
-            hint=f"use at most {1 << max(qubits - 1, 0)}",
-        )
 
 
 def shares_for(
@@ -66,14 +56,14 @@ def shares_for(
         group.require_same(
             own | {"optimize": int(optimize), "check": LEVEL.get()} | facts, caller()
         )
-    require_enough_qubits(qubits, group.size, caller())
     if qubits > MAX_QUBITS:
         raise TooLargeError(
             f"{qubits} qubits need {describe_bytes(whole.nbytes)}",
             hint=f"samebits runs at most {MAX_QUBITS}",
         )
-    what = f"{'a share of ' * (group.size > 1)}a state of {qubits} qubits in {format}"
-    shares = Shares(group, whole, device_for(device, node, whole.nbytes // group.size, what))
+    count = count_shares(1 << qubits, group.size)
+    what = f"{'a share of ' * (count > 1)}a state of {qubits} qubits in {format}"
+    shares = Shares(group, whole, device_for(device, node, whole.nbytes // count, what))
     # No rank takes its memory before all have seen that there is enough.
     group.gather(None)
     return shares

@@ -30,7 +30,7 @@ class ShardedStates(States):
         self._shares, self._node = shares, node
         self._job = lru_cache(_REMEMBERED_JOBS)(self._new_job)
         super().__init__(circuit, shares.device, optimize, shares.tally)
-        self.group = shares.group
+        self.group = shares.everyone
 
     def call(self, program: Hashable, function: Callable[[], Any]) -> Any:
         """The first state's programs have counted themselves."""

@@ -7,8 +7,8 @@ from samebits.frontend.circuit.blocks import require_closed
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.circuit.nodes import state_type
 from samebits.frontend.dynamic.plan import Stretch, plan_of
-from samebits.frontend.sharded.calls import require_enough_qubits
 from samebits.frontend.sharded.readout import BLOCK
+from samebits.frontend.sharded.shares import count_shares
 from samebits.ir.gates import CODES
 from samebits.ir.recipe.rewrite import new_rows
 from samebits.ir.table import MAX_QUBITS
@@ -39,10 +39,10 @@ def estimate(circuit: Circuit, format: str, optimize: int, ranks: int) -> dict[s
     whole, qubits = state_type(circuit, format, optimize), circuit.num_qubits
     require_closed(circuit)
     require_power_of_two(ranks)
-    require_enough_qubits(qubits, ranks)
-    share, local = whole.nbytes // ranks, qubits - ranks.bit_length() + 1
+    count = count_shares(1 << qubits, ranks)
+    share, local = whole.nbytes // count, qubits - count.bit_length() + 1
     sent = []
-    for route in _routes(circuit, whole.dtype, optimize, local) if ranks > 1 else ():
+    for route in _routes(circuit, whole.dtype, optimize, local) if count > 1 else ():
         sent += [share] * (route.start is None and bool(route.relabels()))
         sent += [share - (share >> len(leg.pairs)) for leg in route.legs[1:]]
     # Sampling keeps two uint64 for each block.

@@ -28,7 +28,9 @@ def _chunk_qubits(positions: Sequence[int], local: int, amplitude_bytes: int) ->
 
 def _selection(chunk: Data, positions: Sequence[int], value: int, amplitude_bytes: int) -> Data:
     """A view of the runs of amplitudes whose bits at the positions spell `value`."""
-    runs = chunk.view(f"V{amplitude_bytes << positions[0]}")
+    size = amplitude_bytes << positions[0]
+    # NumPy copies numbers half again as fast as opaque items of their size.
+    runs = chunk.view("u8" if size == 8 else f"V{size}")
     shape: list[int] = []
     index: list[int | slice] = []
     for number, (position, above) in enumerate(zip(positions, [*positions[1:], None])):

@@ -1,6 +1,7 @@
 """The device's part in keeping and reading a share, in ordinary ops."""
 
-import numpy as np
+from functools import lru_cache, partial
+from typing import Any
 
 from samebits.frontend.array import Array
 from samebits.frontend.compile import compile
@@ -32,14 +33,6 @@ def block_weights(words: Array, block: int) -> Array:
     """They saturate."""
     blocks = views.reshaped(programs.weights(words), (len(words) // block, block))
     return Array(record(ops.REDUCE, blocks.node, fn="add_saturating", axis=1))
-
-
-def weight_where(words: Array, mask: Array, kept: Array) -> Array:
-    """Of the amplitudes whose index has `kept` under the mask. Two such sums would store them."""
-    index = programs.positions((len(words),))
-    is_kept = index & mask.astype(index.dtype) == kept.astype(index.dtype)
-    weights = elementwise.where(is_kept, programs.weights(words), np.uint64(0))
-    return Array(record(ops.REDUCE, weights.node, fn="add_saturating", axis=0))
 
 
 def _amplitudes(words: Array, index: Array, swapped: Array | int = 0) -> list[Array]:
@@ -74,10 +67,17 @@ def dots(words: Array, others: Array, string: Array) -> Array:
     return Array(record(ops.REDUCE, signed.node, fn="add", axis=0))
 
 
-FROM_BASIS = compile(from_basis, static=("table", "index", "word"))
+def new_code(table: bytes, start: int | None) -> Any:
+    """For these gates alone, from that basis state or from given words, so that it can be freed."""
+    if start is None:
+        return partial(programs.compiled_apply(), table=table, optimize=0)
+    return partial(compile(from_basis, static=("table", "index", "word")), table=table, index=start)
+
+
+# A program takes about a megabyte, and a script may run any number of circuits.
+recent_code = lru_cache(64)(new_code)
 # It only moves words. A full check would compare the whole share again for each chunk.
 PUT = compile(put, donate="words", check=PROBE)
 BLOCK_WEIGHTS = compile(block_weights, static="block")
-WEIGHT_WHERE = compile(weight_where)
 WEIGHTS_WITHIN = compile(weights_within, static="block")
 DOTS = compile(dots)

@@ -9,6 +9,7 @@ import numpy as np
 from blake3 import blake3
 
 from samebits.frontend.array import Array
+from samebits.frontend.dynamic.programs import HALVES
 from samebits.frontend.dynamic.states import require_weight, running_sums
 from samebits.frontend.evaluate import buffer_of, leaf
 from samebits.frontend.sharded import exchange, programs
@@ -47,18 +48,19 @@ def digest(shares: Shares, words: Array) -> str:
     return str(shares.group.gather(hasher.hexdigest())[0])
 
 
-def _weight(shares: Shares, words: Array, mask: int = 0, kept: int = 0) -> int:
-    """Of this share's amplitudes whose index in the whole state has `kept` under the mask."""
-    inner = len(words) - 1
-    if (shares.rows.start ^ kept) & mask & ~inner:
-        return 0
-    run = partial(programs.WEIGHT_WHERE, words, *np.array([mask & inner, kept & inner], I64))
-    return int(np.asarray(shares.call("weight", run)))
+def _weight(shares: Shares, words: Array) -> int:
+    run = partial(programs.BLOCK_WEIGHTS, words, len(words))
+    return int(np.asarray(shares.call("weight", run))[0])
 
 
 def halves(shares: Shares, words: Array, qubit: int) -> tuple[int, int]:
     """The whole state's weights where the qubit is 0, and where it is 1."""
-    own = [_weight(shares, words, 1 << qubit, bit << qubit) for bit in (0, 1)]
+    if qubit < shares.local:
+        sums = shares.call("halves", partial(HALVES, words, np.array(1 << qubit, I64)))
+        own = [int(np.asarray(half)) for half in sums]
+    else:
+        weight = _weight(shares, words)
+        own = [0, weight] if shares.rows.start >> qubit & 1 else [weight, 0]
     zeros, ones = map(sum, zip(*shares.group.gather(own)))
     require_weight(zeros + ones)
     return zeros, ones

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from samebits.frontend.array import Array
-from samebits.frontend.dynamic.programs import APPLY, compiled_apply
 from samebits.frontend.dynamic.states import padded_rows, renumber
 from samebits.frontend.dynamic.tally import Tally
 from samebits.frontend.evaluate import leaf
@@ -31,7 +30,7 @@ from samebits.runtime.ranks.group import Group
 from samebits.runtime.ranks.nodes import Placed
 from samebits.runtime.sweeps import _words_fit
 
-# A program takes about a megabyte, so a job with more parts than this keeps none for another run.
+# A job with more parts than this keeps no program for another run.
 _MOST_KEPT = 32
 
 
@@ -47,12 +46,22 @@ def _joint_coverage(every: list[dict[str, Any]], devices: list[str]) -> dict[str
     return coverage | {"ranks": len(every), "devices": sorted(set(devices))}
 
 
-class Shares:
-    """`whole` is the type of the whole state, and `rows` are this rank's amplitudes in it."""
+def count_shares(amplitudes: int, ranks: int) -> int:
+    """A gate needs two amplitudes, so a state with fewer for each rank is not divided."""
+    return ranks if amplitudes >= 2 * ranks else 1
 
-    def __init__(self, group: Group, whole: ArrayType, placed: Placed):
-        length = whole.shape[0] // group.size
-        self.group, self.whole, self.device = group, whole, placed.device
+
+class Shares:
+    """
+    `whole` is the type of the whole state, and `rows` are this rank's amplitudes in it.
+
+    `everyone` makes the calls. `group` holds one state: it is the same, or this rank on its own.
+    """
+
+    def __init__(self, everyone: Group, whole: ArrayType, placed: Placed):
+        count = count_shares(whole.shape[0], everyone.size)
+        group, length = everyone if count > 1 else Group(), whole.shape[0] // count
+        self.everyone, self.group, self.whole, self.device = everyone, group, whole, placed.device
         self._passed_over = placed.passed_over
         self.type = ArrayType((length, 2), whole.dtype)
         self.rows = range(group.rank * length, (group.rank + 1) * length)
@@ -61,12 +70,12 @@ class Shares:
         self.call = self.tally.call
         self._disposed = 0
 
-    def disposable_apply(self) -> Any:
+    def disposable_code(self, table: bytes, start: int | None) -> Any:
         """A program's IR is full of cycles, and full collections are put off while compiling."""
         self._disposed += 1
         if self._disposed % _MOST_KEPT == 0:
             gc.collect()
-        return compiled_apply()
+        return programs.new_code(table, start)
 
     @contextmanager
     def moving(self) -> Iterator[None]:
@@ -83,9 +92,9 @@ class Shares:
         """Of all the ranks: this one's device, the weakest level, and the sums of the rest."""
         own = self.tally.total()
         own = replace(own, passed_over=self._passed_over or own.passed_over)
-        if self.group.size == 1:
+        if self.everyone.size == 1:
             return own
-        every = self.group.gather(own.to_json())
+        every = self.everyone.gather(own.to_json())
         coverage = _joint_coverage(*([one[k] for one in every] for k in ("coverage", "device")))
         return Evidence(
             own.device,
@@ -108,7 +117,7 @@ class Job:
         self, shares: Shares, gates: FinalGates, initial: int | None, may_recur: bool = True
     ):
         self._shares, self._gates = shares, gates
-        shares.tally.host_work += gates.host_work
+        shares.tally.host_work.update(dict.fromkeys(gates.host_work))
         with np.errstate(all="ignore"):
             fits = _words_fit(gates.matrices, shares.type.dtype)
         # Every rank stops at a matrix that does not fit, even one that the gate would leave alone.
@@ -120,7 +129,8 @@ class Job:
         else:
             route = plan_route(table.as_tuples(), table.qubits, shares.local, initial)
             self._itinerary = itinerary_of(route, group.rank, group.size)
-        self._keeps_code = may_recur and len(self._itinerary.parts) <= _MOST_KEPT
+        keeps_code = may_recur and len(self._itinerary.parts) <= _MOST_KEPT
+        self._code = cache(programs.recent_code) if keeps_code else shares.disposable_code
 
     def _matrices(self, part: Part) -> Array:
         matrices = np.zeros((padded_rows(len(part.gates)), 8), F64)
@@ -146,13 +156,13 @@ class Job:
         # A state's evidence is that of its programs, so it needs at least one.
         if words is not None and not len(part.gates) and shares.tally:
             return words
-        operands = self._matrices(part), part.gates.to_bytes()
+        table, start = part.gates.to_bytes(), start if words is None else None
+        code, matrices = self._code(table, start), self._matrices(part)
         if words is None:
-            run = partial(programs.FROM_BASIS, *operands, start, shares.type.dtype)
+            run = partial(code, matrices, word=shares.type.dtype)
         else:
-            apply = APPLY.get() if self._keeps_code else shares.disposable_apply()
-            run = partial(apply, words, *operands, 0)
-        result: Array = shares.call(operands[1], run)
+            run = partial(code, words, matrices)
+        result: Array = shares.call(table, run)
         return result
 
     def run(self, words: Array | None, first: int = 0, total: int | None = None) -> Array:

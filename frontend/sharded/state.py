@@ -28,6 +28,7 @@ _OUTLINE = 256
 class ShardedState(State):
     """
     `words`, `amplitudes` and `probabilities()` are this rank's share: the `rows` of the state.
+    With fewer than two amplitudes for each rank, every rank has them all.
 
     `digest`, `sample` and `expectation` are of the whole state. Every rank must call them, and
     every rank gets the result.
@@ -55,9 +56,9 @@ class ShardedState(State):
 
     @contextmanager
     def _calling(self, name: str, **facts: Any) -> Iterator[None]:
-        with self.shares.group.together():
+        with self.shares.everyone.together():
             facts = {"the call": name, "the qubits": self.num_qubits, "format": self.format} | facts
-            self.shares.group.require_same(facts, caller())
+            self.shares.everyone.require_same(facts, caller())
             yield
 
     def _as_array(self, data: Data) -> Array:
@@ -74,11 +75,11 @@ class ShardedState(State):
             return readout.digest(self.shares, self.words)
 
     def sample(self, shots: int, seed: int | Array = 0) -> Array:
-        with self.shares.group.together():
+        with self.shares.everyone.together():
             return super().sample(shots, seed)
 
     def sample_range(self, start: int, stop: int, seed: int | Array = 0) -> Array:
-        with self.shares.group.together():
+        with self.shares.everyone.together():
             start = whole_number(start, "the first shot", limit=1 << 63)
             stop = whole_number(stop, "the last shot", start, 1 << 63)
             seed = whole_number(seed, "the seed", limit=1 << 64)
@@ -93,7 +94,7 @@ class ShardedState(State):
             return self._as_array(indices)
 
     def expectation(self, observable: str | Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Array:
-        with self.shares.group.together():
+        with self.shares.everyone.together():
             return super().expectation(observable)
 
     def _expectations(self, masks: Data) -> Array:

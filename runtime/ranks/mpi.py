@@ -1,28 +1,24 @@
 """
 Makes groups of mpi4py's communicators, and ends them as the process exits.
 
-MPI's own finalizing waits for every rank. So a rank that exits first sends its notices, and one
-that dies of an exception aborts the job, as `python -m mpi4py` would make it.
+MPI's own finalizing waits for every rank. So a rank that exits first sends its notices.
 """
 
 import atexit
 import os
 import sys
-import time
 from functools import cache
-from types import TracebackType
 from typing import Any
 
 from samebits.ir.errors import Error, Place, TraceError, UnavailableError
 from samebits.ir.extras import install_hint, require
 from samebits.runtime import machine
 from samebits.runtime.ranks.group import Group, patiently, require_power_of_two
+from samebits.runtime.ranks.launcher import aborter
 from samebits.runtime.ranks.nodes import Node, node_of
 
 # To take in the neighbours' notices, which some MPIs would report as lost.
 _PARTING_SECONDS = 1.0
-# For the launcher to pass a traceback on, before the abort ends it.
-_OUTPUT_SECONDS = 0.3
 
 
 def load() -> Any:
@@ -45,8 +41,7 @@ class _Groups:
         self._key = mpi.Comm.Create_keyval(delete_fn=self._on_free)
         # An explicit `Finalize` deletes these attributes first.
         mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self._part()), True)
-        self._is_aborting = self._has_parted = False
-        self._earlier_hook, sys.excepthook = sys.excepthook, self._on_uncaught
+        self._aborter, self._has_parted = aborter(), False
         atexit.register(self._on_exit)
 
     def of(self, comm: Any) -> tuple[Group, Node]:
@@ -68,16 +63,6 @@ class _Groups:
             known[0].leave()
             known[2].Free()
 
-    def _on_uncaught(
-        self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
-    ) -> None:
-        self._earlier_hook(kind, error, traceback)
-        is_interactive = hasattr(sys, "ps1") or sys.flags.inspect
-        if os.getpid() == self._process and not is_interactive and not self._mpi.Is_finalized():
-            if self._mpi.COMM_WORLD.Get_size() > 1:
-                require("mpi4py.run", "mpi").set_abort_status(error)
-                self._is_aborting = True
-
     def _part(self) -> None:
         if not self._has_parted:
             self._has_parted = True
@@ -90,9 +75,8 @@ class _Groups:
                 group.stop_listening()
 
     def _on_exit(self) -> None:
-        if self._is_aborting:
-            time.sleep(_OUTPUT_SECONDS)
-        elif os.getpid() == self._process and not self._mpi.Is_finalized():
+        is_running = os.getpid() == self._process and not self._mpi.Is_finalized()
+        if is_running and not self._aborter.is_aborting:
             self._part()
 
 
