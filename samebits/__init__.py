@@ -63,7 +63,10 @@ from samebits.runtime.devices import register_device
 from samebits.runtime.evidence import Evidence, checking
 from samebits.runtime.inventory import devices
 from samebits.runtime.plugins import DevicePlugin
+from samebits.runtime.ranks import launcher as _launcher
 from samebits.runtime.tuning import TuningWarning
+
+_launcher.guard_job()
 
 __version__ = "0.1.0"
 __array_api_version__ = _inspection.API_VERSIONS[-1]

@@ -123,6 +123,7 @@ def test_a_rank_that_cannot_parse_its_options_is_not_waited_for():
 @pytest.mark.parametrize(
     ("how", "said"),
     [
+        ("early", "a mistake before the first call"),
         ("raises", "a mistake of the script's own"),
         ("exits", "on rank 1: it has left"),
         ("killed", ""),
