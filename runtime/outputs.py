@@ -45,23 +45,37 @@ def drafting(path: Path, mode: int = 0o666, durable: bool = True) -> Iterator[Bi
             draft.unlink()
 
 
+def _own_stream(facts: os.stat_result) -> int | None:
+    """Standard output or error, if it goes there. To replace `/dev/stdout` would lose a log."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(facts, os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """
     A file that takes the place of `path` when the block ends, unless the block raises.
 
     Enter it before long work, to find a bad path early. An earlier file hands on its permissions,
-    and a link stays a link. A pipe or a device is written to directly.
+    and a link stays a link. A pipe, a device or standard output is written to directly.
     """
     try:
         try:
-            earlier = os.stat(path).st_mode
+            facts = os.stat(path)
+            earlier, own = facts.st_mode, _own_stream(facts)
         except FileNotFoundError:
-            earlier = None
+            earlier = own = None
         if earlier is not None and stat.S_ISDIR(earlier):
             raise IsADirectoryError(0, "it is a folder")
         if earlier is not None and not stat.S_ISREG(earlier):
             with open(path, "wb") as stream:
+                yield stream
+            return
+        if own is not None:
+            with open(own, "wb", closefd=False) as stream:
                 yield stream
             return
         if earlier is not None and not os.access(path, os.W_OK):

@@ -66,6 +66,20 @@ def test_a_pipe_is_written_to_directly(tmp_path):
     writer.join()
 
 
+def test_a_log_that_takes_standard_output_is_not_replaced(tmp_path):
+    (log := tmp_path / "log").write_bytes(b"earlier, ")
+    usual = os.dup(1)
+    try:
+        with open(log, "ab") as file:
+            os.dup2(file.fileno(), 1)
+        outputs.write_whole("/dev/stdout", b"a receipt, ")
+        os.write(1, b"later")
+    finally:
+        os.dup2(usual, 1)
+        os.close(usual)
+    assert log.read_bytes() == b"earlier, a receipt, later"
+
+
 @pytest.mark.parametrize(("name", "reason"), [(".", "a folder"), ("no/such", "No such file")])
 def test_a_bad_path_is_found_before_the_work(name, reason, tmp_path):
     with pytest.raises(sb.TraceError, match=reason), outputs.replacing(tmp_path / name):
