@@ -100,6 +100,22 @@ def rate(device: str) -> Iterator[bool]:
         require_right(number, answer)
     print(f"one at a time, through the Python client: {len(answers) / seconds:,.0f} jobs/s")
 
+    def with_values(number: int) -> str:
+        text = SMALL
+        for name, value in inputs_of(number).items():
+            text = text.replace(f"input float {name};", f"float {name} = {value!r};")
+        return text
+
+    with Client(device) as worker:
+        worker.run(with_values(1000), shots=SHOTS)
+        started = time.perf_counter()
+        futures = [worker.submit(with_values(k), shots=SHOTS, seed=k) for k in range(1000)]
+        answers = [future.result() for future in futures]
+        seconds = time.perf_counter() - started
+    for number, answer in enumerate(answers):
+        require_right(number, answer)
+    print(f"each a new text, with its angles written in: {len(answers) / seconds:,.0f} jobs/s")
+
     rows = np.random.default_rng(0).standard_normal((5000, 8, 16), np.float32)
     with Client(device) as worker:
         program = worker.prepare(sb.pack(layer, rows[0], targets=device), [rows[0]])

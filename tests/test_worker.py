@@ -156,6 +156,8 @@ def test_the_client_raises_the_errors_of_the_library(client):
     assert raised.value.gate == 1
     with pytest.raises(sb.TooLargeError, match="50 qubits"):
         client.run(HEAD + "qubit[50] q; h q[0];")
+    with pytest.raises(sb.TraceError, match="as a pathlib.Path"):
+        client.run("examples/grover.qasm")
     with pytest.raises(sb.TraceError, match='no field "sede"'):
         client.run(BELL, sede=1)
 

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import itertools
 import threading
 import time
 import weakref
@@ -191,6 +192,29 @@ def test_eviction_frees_all_of_a_programs_code(middle, monkeypatch):
     assert not any(reference() for reference in made) and not HostBuffer.pool.held
 
 
+def test_texts_that_differ_in_angles_share_code_and_nothing_else():
+    def job(body, **options):
+        entries.append(entry_of(text := HEAD + body, "cpu"))
+        inputs = {"a": 0, "n": 0}
+        digest = run(entries[-1], inputs=inputs, **options)["digest"]
+        state = sb.simulate(sb.Circuit.from_qasm(text, inputs), device="interpreter", **options)
+        assert digest == state.digest()
+        return [one for code in entries[-1].loaded._code.values() for one in code.static.values()]
+
+    entries, body = [], "h q; rz(%s) q[0]; ry(%s) q[%s];"
+    first = job(body % (1, 2, 0))
+    assert job(body % (0, -0.5, 0)) == first != job(body % (1, 2, 1))
+    assert job(body % (1, 2, 0), optimize=1) != first != job(body % (1, 2, 0), format="c64")
+    growing = sb.Circuit(1).h(0).gate([[1.9, 1.9], [0, 1]], 0).to_qasm()
+    lines = []
+    for text in (growing, growing.replace("\n", "\n\n", 1)):
+        entries.append(entry_of(text, "cpu"))
+        with pytest.raises(sb.OutOfRangeError) as raised:
+            run(entries[-1])
+        lines.append(raised.value.where.line)
+    assert lines[1] == lines[0] + 1
+
+
 def test_a_cancelled_job_leaves_its_file_as_it_was(tmp_path):
     (path := tmp_path / "state.npy").write_bytes(b"earlier")
 
@@ -232,3 +256,26 @@ def test_bad_arrays_are_refused(tmp_path):
     for given in (1.5, [1], *(good | change for change in changes), *files):
         with pytest.raises(sb.TraceError):
             arrays.read(given, "it")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x q[0]; barrier q;" * 50,
+        "int k; for int i in [0:199] k += i;",
+        "bit c = measure q[0]; int k; while (!c) { k += 1; }",
+    ],
+    ids=["statements", "a loop that is read", "a loop that is run"],
+)
+def test_a_cancelled_prepare_stops_inside_its_text_and_its_loops(body):
+    """The interpreter looks too, so the place where it stops is what counts."""
+
+    def prepare(text):
+        looks = itertools.count()
+        interrupts.abandon_when(lambda: next(looks) == 90)
+        task = task_of(entry_of(text, "interpreter"), inputs={"a": 0, "n": 0}, max_trips=1000)
+        jobs.prepare(task, open_device("interpreter"), nullcontext)
+
+    with pytest.raises(SystemExit) as stopped:
+        Context().run(prepare, HEAD + body)
+    assert stopped.traceback[-2].path.parent.name in ("qasm", "dynamic")

@@ -2,7 +2,7 @@
 Runs a circuit again and again, with the results of `circuit.report.run`.
 
 That builds a graph for each run, and leaves its code in a memo that is shared. Here a static
-circuit's programs are called directly, and all code but what every circuit needs is its own.
+circuit's programs are called directly, and all code but what every circuit needs goes with it.
 """
 
 from collections.abc import Hashable, Mapping
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -80,6 +81,10 @@ def _matrices(device: str, *types: ArrayType) -> _Compiled:
 def _sampler(device: str, state: ArrayType, shots: int) -> _Compiled:
     leaves = _leaves(state, ArrayType((3,), U64))
     return _Compiled(record(ops.SAMPLE, *leaves, shape=(shots,)), device)
+
+
+# Angles are data, so programs that differ in nothing else have one code, for as long as any lives.
+_evolving: WeakValueDictionary[Hashable, _Compiled] = WeakValueDictionary()
 
 
 class _State(State):
@@ -200,14 +205,16 @@ class CircuitSource(Loaded):
         build = _matrices(self._device, *[column.type for column in bound.columns])
         matrices = build(*[column.buffer for column in bound.columns])
         if (evolve := code.static.get(key := (bound.gates, matrices.type))) is None:
-            first, _ = start_and_gates(circuit, state, 0)
-            evolve = _Compiled(applied(first, matrices, bound.gates, optimize), self._device)
-            code.static[key] = evolve
+            shared = (*key, self._device, state, optimize, *code.winners.items())
+            if (evolve := _evolving.get(shared)) is None:
+                first, _ = start_and_gates(circuit, state, 0)
+                evolve = _Compiled(applied(first, matrices, bound.gates, optimize), self._device)
+            code.static[key] = _evolving[shared] = evolve
             self._grow(bound)
         try:
             return _State(Array(evolve(matrices.buffer)))
         except (OutOfRangeError, MismatchError) as error:
-            # The code may have been built for other inputs, from other lines.
+            # The code may have been built for other inputs, or another text.
             error.where = error.where if error.gate is None else bound.gates.place(error.gate)
             raise
 

@@ -19,7 +19,7 @@ from samebits.frontend.array import Array
 from samebits.frontend.circuit.circuit import Circuit
 from samebits.ir import errors
 from samebits.worker import arrays
-from samebits.worker.protocol import VERSION, Fields, name_of
+from samebits.worker.protocol import VERSION, Fields, name_of, quoted
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,9 @@ def _name_and_source(program: Any) -> tuple[str | None, Fields]:
         return None, {"file": os.path.abspath(program)}
     if isinstance(program, bytes):
         return name_of(program), {"data": base64.b64encode(program).decode()}
+    if isinstance(program, str) and ";" not in program and program.endswith((".qasm", ".sbpack")):
+        hint = "give a file as a pathlib.Path"
+        raise errors.TraceError(f"a string is OpenQASM text, got {quoted(program)}", hint=hint)
     if isinstance(program, str | Circuit):
         return None, {"qasm": program if isinstance(program, str) else program.to_qasm()}
     hint = "give OpenQASM text, a Circuit, a pathlib.Path, or the bytes of a file"
