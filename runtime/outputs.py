@@ -67,7 +67,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             facts = os.stat(path)
             earlier, own = facts.st_mode, _own_stream(facts)
         except FileNotFoundError:
-            earlier = own = None
+            earlier, own = None, None
         if earlier is not None and stat.S_ISDIR(earlier):
             raise IsADirectoryError(0, "it is a folder")
         if earlier is not None and not stat.S_ISREG(earlier):
