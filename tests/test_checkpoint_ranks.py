@@ -55,6 +55,15 @@ def test_every_number_of_ranks_goes_on_from_another(tmp_path, format, optimize):
         assert found["ranks"] == 2
 
 
+def test_a_state_too_small_to_divide_is_saved_once(tmp_path):
+    circuit = random_circuit(2, 12, 4)
+    for ranks in (4, 2):
+        stop_on(ranks, circuit, tmp_path)
+        assert len(manifest(tmp_path)["files"]) == {4: 1, 2: 2}[ranks]
+    for found in on_ranks(4, lambda comm: run(circuit, tmp_path, comm=comm)):
+        assert (found["digest"], resumed_at(found)) == (run(circuit)["digest"], 6)
+
+
 def test_ranks_share_a_device(tmp_path, device):
     stop_on(2, CIRCUIT, tmp_path, device=device)
     found, _ = on_ranks(2, lambda comm: run(CIRCUIT, tmp_path, comm=comm, device=device))

@@ -82,11 +82,10 @@ class _Saver:
 
 
 def _load_state(course: Course, save: Save) -> None:
-    found, whole, group = save.manifest, course.type.nbytes, course.group
+    found, whole = save.manifest, course.type.nbytes
     if (found["unit"], found["length"], save.nbytes) != ("gates", len(course), whole):
         raise Damaged(f"it is not of {len(course)} gates and {whole:,} bytes")
-    share = whole // group.size
-    course.load(found["position"], save.read(group.rank * share, (group.rank + 1) * share))
+    course.load(found["position"], save.read(course.held.start, course.held.stop))
 
 
 def _finished_in(save: Save, shots: int, seed: int, max_trips: int) -> Finished:
@@ -159,7 +158,7 @@ class Checkpoint:
             device = fastest(AUTO, nbytes).name
         course = Course(self.circuit, self.format, device, self.optimize, comm)
         group, length = course.group, len(course)
-        folder, share = self._folder(group), course.type.nbytes // group.size
+        folder, share = self._folder(group), len(course.held)
         with group.together(), folder.claimed():
             start = folder.restore(partial(_load_state, course))
             pace = Pace(self.every, share, group)
@@ -170,7 +169,8 @@ class Checkpoint:
                     course.advance(min(course.position + pace.stride, length))
                     is_done = course.position == length
                     if pace.is_due() or is_done:
-                        saver.save(course.position, course.evidence, share, course.pieces())
+                        own = 0 if course.is_spare else share
+                        saver.save(course.position, course.evidence, own, course.pieces())
             return course.state(), saver.evidence(course.evidence)
 
     def counts(
