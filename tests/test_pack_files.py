@@ -3,9 +3,13 @@
 import collections
 import dataclasses
 import enum
+import io
 import json
+import math
+import operator
 import pickle
 import struct
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -13,7 +17,11 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.frontend.packs import listings
 from samebits.frontend.packs.files import unpack
+from samebits.ir import functions
+from samebits.ir.gates import KINDS
+from samebits.ir.primitives import PRIMITIVES
 from samebits.runtime import signing
 from samebits.runtime.packs import container, targets
 from tests.helpers import QASM3, assert_same_bits, random_circuit
@@ -158,8 +166,47 @@ def test_results_keep_their_containers():
     assert mapping[1, 2].dtype == np.float32
     assert '"mul"' in loaded.lower(3.0).stages["traced"]
     for wrong in ({"options": Options(2.5)}, {"mode": Mode.DOWN}, {"kind": np.int8}):
-        with pytest.raises(sb.TraceError, match="was packed with another value"):
+        with pytest.raises(sb.TraceError, match="was packed with (another value|numpy.float32)"):
             loaded(3.0, **wrong)
+
+
+def test_a_lookalike_argument_is_refused():
+    """The function would have made another program of each."""
+    up, down = (dataclasses.make_dataclass(name, [], frozen=True)() for name in ("Up", "Down"))
+    for static, packed, other in (
+        ("what", math.pow, operator.pow),
+        ("what", up, down),
+        ("what", (Mode.UP,), frozenset([Mode.UP])),
+        ((), Pair(1, 2), collections.namedtuple("Pair", "second first")(1, 2)),
+        ((), Pair(1, 2), collections.namedtuple("Span", "first second")(1, 2)),
+    ):
+        loaded = sb.load(ir_only(sb.compile(lambda x, what: -x, static=static), 1, packed))
+        assert loaded(2, packed).item() == -2
+        with pytest.raises(sb.TraceError, match="was packed with .* as argument what"):
+            loaded(2, other)
+
+
+def test_a_pack_loads_from_any_binary_file():
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(ir_only(abs, 1))
+        file.seek(0)
+        assert sb.load(file)(-2).item() == 2
+    with pytest.raises(sb.TraceError, match="cannot read the pack: .*closed"):
+        sb.load(file)
+
+
+def test_the_words_of_version_1_keep_their_meaning():
+    """A pack names ops, their parameters and functions, and its gates go by their number."""
+    words = json.loads((DATA / "pack-words-1.json").read_text())
+    assert {name: list(listings._OPS[name].params) for name in words["ops"]} == words["ops"]
+    assert [kind.name for kind in KINDS[: len(words["gates"])]] == words["gates"]
+    assert set(words["functions"]) <= function_names()
+
+
+def function_names():
+    functions.load_library()
+    composites = {composite.name for composite in functions._COMPOSITES.values()}
+    return {name for name in composites if not functions.is_users(name)} | set(PRIMITIVES)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +216,7 @@ def test_results_keep_their_containers():
         (lambda f, x: f(x, {"a": 1.0}), r"a Python int as argument d\['a'\], got a Python float"),
         (lambda f, x: f(x, {"a": np.int64(1)}), r"a Python int as .*, got a int64\[\]"),
         (lambda f, x: f(x, {"b": 1}), "keys 'a' as argument d, got a dict with the keys 'b'"),
+        (lambda f, x: f(x, {"a": 2**63}), r"a Python int as .*, got a Python int of 2\^63"),
         (lambda f, x: f(x, "text"), "got 'text'"),
         (lambda f, x: f(x), "the argument d, which is missing"),
         (lambda f, x: f(x, {"a": 1}, n=3), "with 2 as argument n, got 3"),
@@ -199,6 +247,9 @@ def test_another_kind_of_call_is_refused(call, message):
         (lambda: ir_only(sb.compile(lambda x, f: f(x), static="f"), 1, lambda x: x), "cannot hold"),
         (lambda: sb.load(3), "a pack's path or its bytes"),
         (lambda: sb.load("/no/such.sbpack"), "cannot read"),
+        (lambda: sb.load("a\0b"), "cannot read"),
+        (lambda: sb.load(io.StringIO()), 'needs the mode "rb"'),
+        (lambda: ir_only(lambda x: (x, np.dtype("U3")), 1), "cannot hold a StrDType"),
         (lambda: sb.load(b"OPENQASM 3.0;"), "is not a pack"),
     ],
 )

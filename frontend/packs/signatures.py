@@ -1,7 +1,7 @@
 """
 How a packed function is called, and what it returns, as JSON. docs/packs.md gives the layout.
 
-A pack names no class to import. A named tuple or a dataclass is known by its fields.
+A pack names no class to import. A named tuple or a dataclass is known by its name and its fields.
 """
 
 import collections
@@ -17,7 +17,7 @@ from samebits.frontend.arguments import NUMBERS, Arguments, as_operand, is_array
 from samebits.frontend.graph import caller
 from samebits.frontend.packs.listings import read_dtype, read_type, spell_type
 from samebits.ir.errors import TraceError, UnsupportedError
-from samebits.ir.types import ArrayType
+from samebits.ir.types import ALL, U64, ArrayType
 
 Tree = list[Any]
 
@@ -40,7 +40,7 @@ def _plain(value: Any) -> Tree | None:
         return ["float", value.hex()]
     if type(value) is bytes:
         return ["bytes", value.hex()]
-    if isinstance(value, np.dtype):
+    if isinstance(value, np.dtype) and value in ALL:
         return ["dtype", value.name]
     if type(value) is tuple and None not in (items := list(map(_plain, value))):
         return ["tuple", items]
@@ -55,6 +55,18 @@ def _read_plain(spelled: Tree) -> Any:
     return body if kind == "plain" else int(body, 16) if kind == "int" else readers[kind](body)
 
 
+def _full_name(value: Any) -> str | None:
+    """Of a function or a class that its module defines once."""
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    is_bound = not isinstance(getattr(value, "__self__", None), type(None) | type(np))
+    if not callable(value) or not isinstance(name, str) or "<" in name or is_bound:
+        return None
+    module = "numpy" if isinstance(value, np.ufunc) else str(getattr(value, "__module__", None))
+    # These two move their functions between modules from one release to the next.
+    package = module.partition(".")[0]
+    return f"{package if package in ('numpy', 'samebits') else module}.{name}"
+
+
 def _static(value: Any) -> Tree | None:
     """Enough to know the value again."""
     if plain := _plain(value):
@@ -66,11 +78,8 @@ def _static(value: Any) -> Tree | None:
     if (fields := _fields(value)) is not None or isinstance(value, tuple | frozenset):
         items = list(map(_static, value if fields is None else fields.items()))
         items = sorted(items, key=repr) if isinstance(value, frozenset) else items
-        return None if None in items else ["items", items]
-    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
-    is_bound = not isinstance(getattr(value, "__self__", None), type(None) | type(np))
-    is_named = callable(value) and isinstance(name, str) and "<" not in name and not is_bound
-    return ["named", name] if is_named else None
+        return None if None in items else ["items", type(value).__name__, items]
+    return ["named", name] if (name := _full_name(value)) else None
 
 
 def _required(spelled: Tree | None, value: Any, what: str, hint: str) -> Tree:
@@ -149,6 +158,7 @@ def _said(tree: Tree) -> str:
     if kind in ("array", "number"):
         type_ = read_type(tree[1])
         weak = {"b": "bool", "f": "float", "c": "complex"}.get(type_.dtype.kind, "int")
+        weak += " of 2^63 or more" * (type_.dtype == U64)
         return f"a {type_}" if kind == "array" else f"a Python {weak}"
     if kind in ("tuple", "list"):
         return f"a {kind} of {len(tree[1])}"
@@ -174,11 +184,14 @@ def _parts(tree: Tree, value: Any) -> list[tuple[str, Any]] | None:
     if kind in ("tuple", "list"):
         fits = isinstance(value, tuple | list) and len(value) == len(tree[1])
         return [(f"[{k}]", item) for k, item in enumerate(value)] if fits else None
-    keys = list(map(_read_plain, tree[1])) if kind == "dict" else tree[2]
-    found = value if isinstance(value, dict) else _fields(value)
-    if found is None or found.keys() != set(keys):
+    if kind == "dict":
+        keys = list(map(_read_plain, tree[1]))
+        fits = isinstance(value, dict) and value.keys() == set(keys)
+        return [(f"[{key!r}]", value[key]) for key in keys] if fits else None
+    # The function may have used its methods, or its parts by position.
+    if (fields := _fields(value)) is None or [type(value).__name__, list(fields)] != tree[1:3]:
         return None
-    return [(f"[{key!r}]" if kind == "dict" else f".{key}", found[key]) for key in keys]
+    return [(f".{name}", part) for name, part in fields.items()]
 
 
 class PackedParameters:
@@ -210,6 +223,7 @@ class PackedParameters:
             if _static(value) != tree[1]:
                 is_plain = tree[1][0] not in ("enum", "scalar", "items", "named")
                 packed = repr(_read_plain(tree[1])) if is_plain else "another value"
+                packed = tree[1][1] if tree[1][0] == "named" else packed
                 raise self._refusal(f"with {packed} as {path}, got {value!r}")
         elif tree[0] in ("array", "number") and is_array_like(value) and _leaf(value) == tree:
             leaves.append(value)

@@ -12,11 +12,12 @@ import os
 import re
 import struct
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, BinaryIO, NamedTuple
 
 from blake3 import blake3
 
-from samebits.ir.errors import MismatchError, TraceError
+from samebits.ir.errors import Error, MismatchError, TraceError
 from samebits.runtime.documents import Document
 from samebits.runtime.drivers.families import OWNERS
 from samebits.runtime.machine import describe_bytes
@@ -31,7 +32,7 @@ MOST_MEMBERS = 1 << 16
 
 _HEADER = struct.Struct("<8sII")
 _DIGEST = re.compile("[0-9a-f]{64}")
-_READ_AT_ONCE = 64 << 20
+_READ_AT_ONCE = 1 << 20
 _HINT = "copy it again, or build it again with `samebits pack` or sb.pack"
 
 
@@ -105,13 +106,13 @@ def assemble(fields: Mapping[str, Any], members: Members, key: Any) -> bytes:
 
 def _take(stream: BinaryIO, count: int, name: str) -> bytes:
     """In pieces, so that a size that is only claimed reserves no memory."""
-    pieces = []
-    while count:
-        pieces.append(piece := stream.read(min(count, _READ_AT_ONCE)))
-        if not piece:
+    # It grows in place and gives its bytes away, where joining the pieces would hold them twice.
+    taken = io.BytesIO()
+    while left := count - taken.tell():
+        if not (piece := stream.read(min(left, _READ_AT_ONCE))):
             raise damaged(name, "it is cut short")
-        count -= len(piece)
-    return b"".join(pieces)
+        taken.write(piece)
+    return taken.getvalue()
 
 
 def _read_manifest(stream: BinaryIO, name: str) -> Manifest:
@@ -159,18 +160,20 @@ def read_stream(stream: BinaryIO, name: str, trust: Any = None) -> Contents:
     return Contents(manifest, members, name)
 
 
-def read(source: object, trust: Any = None) -> Contents:
+def read(source: Any, trust: Any = None) -> Contents:
     """From a path, from bytes, or from a binary file that is open."""
     if isinstance(source, bytes | bytearray | memoryview):
         return read_stream(io.BytesIO(source), "the pack", trust)
-    if isinstance(source, io.BufferedIOBase | io.RawIOBase):
-        stream: Any = source
-        return read_stream(stream, "the pack", trust)
-    if not isinstance(source, str | os.PathLike):
-        raise TraceError(f"expected a pack's path or its bytes, got a {type(source).__name__}")
-    name = repr(os.fspath(source))
+    is_path = isinstance(source, str | os.PathLike)
+    if not is_path and not hasattr(source, "readinto"):
+        message = f"expected a pack's path or its bytes, got a {type(source).__name__}"
+        raise TraceError(message, hint='a file that is open needs the mode "rb"')
+    name = repr(os.fspath(source)) if is_path else "the pack"
     try:
-        with open(source, "rb") as file:
+        with open(source, "rb") if is_path else nullcontext(source) as file:
             return read_stream(file, name, trust)
-    except OSError as error:
-        raise TraceError(f"cannot read {name}: {error.strerror}") from None
+    except Error:
+        raise
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise TraceError(f"cannot read {name}: {reason}") from None
