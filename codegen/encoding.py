@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from samebits.codegen.program import Program
 from samebits.ir.errors import TraceError
 from samebits.ir.types import ALL, U8, Data, DType
 
@@ -140,10 +139,3 @@ def decode(data: bytes) -> Any:
         return _value(json.loads(data[start:stop]), memoryview(data)[stop:])
     except (ValueError, TypeError, LookupError, AttributeError, ImportError, RecursionError) as e:
         raise TraceError(f"this data is damaged, or is from another release: {e}") from None
-
-
-def decode_program(data: bytes) -> Program:
-    program = decode(data)
-    if not isinstance(program, Program):
-        raise TraceError(f"this data is a {type(program).__name__}, not a program")
-    return program

@@ -149,7 +149,7 @@ def circuit_program():
 
 def test_a_decoded_program_runs(circuit_program):
     data = encoding.encode(circuit_program.program)
-    program = encoding.decode_program(data)
+    program = encoding.decode(data)
     assert encoding.encode(program) == data
     trial = circuit_program._replace(program=program)
     assert_same_bits(trials.run_trial(trial, open_device("cuda:emulated"))[0], trial.answers[0])
@@ -167,14 +167,13 @@ def naming(record):
         (lambda data: data[:100], "damaged"),
         (lambda data: data[1:], "not samebits data"),
         (lambda data: data.replace(b"data 1", b"data 2", 1), "version 2"),
-        (lambda _: encoding.encode([1]), "not a program"),
         (lambda _: naming("subprocess:Popen"), "not a kind of record"),
         (lambda _: naming("samebits.codegen.tools:run_tool"), "not a kind of record"),
     ],
 )
 def test_other_bytes_are_no_program(circuit_program, damage, message):
     with pytest.raises(sb.Error, match=message):
-        encoding.decode_program(damage(encoding.encode(circuit_program.program)))
+        encoding.decode(damage(encoding.encode(circuit_program.program)))
 
 
 def test_only_plain_data_is_encoded(circuit_program):
