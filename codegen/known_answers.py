@@ -47,13 +47,18 @@ class Answer(NamedTuple):
 
 
 class Exercise(NamedTuple):
-    """One run, whose answers depend on the `kernels`."""
+    """
+    One run, whose answers depend on those of the `kernels` that it launches.
+
+    If it has an `overflow`, its one answer is a range error at that gate.
+    """
 
     name: str
     program: Program
     inputs: tuple[Input, ...]
     answers: tuple[Answer, ...]
     kernels: tuple[str, ...]
+    overflow: int | None = None
 
 
 class Build(NamedTuple):

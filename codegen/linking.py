@@ -19,10 +19,13 @@ def launches_of(schedule: Schedule) -> list[Launch]:
 
 
 def kernels_of(schedule: Schedule) -> set[str]:
-    """Without the two that stand in for a sweep's range check, which few runs need."""
-    steps = list(walk(schedule.steps))
-    sweeps = [one for step in steps if isinstance(step, Sweeps) for one in step.sweeps]
-    return {one.entry for one in (*steps, *sweeps) if isinstance(one, Launch)}
+    return {launch.entry for launch in launches_of(schedule)}
+
+
+def range_kernels_of(steps: Sequence[Step]) -> set[str]:
+    """Those that stand in for the sweeps' range check."""
+    circuits = [step for step in walk(steps) if isinstance(step, Sweeps)]
+    return {one.entry for step in circuits for one in (step.norm, step.checked) if one}
 
 
 def _each_launch(steps: Sequence[Step], change: Callable[[Launch], Launch]) -> tuple[Step, ...]:

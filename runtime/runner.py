@@ -94,6 +94,8 @@ class Runner:
             self._patience = costs.compile_seconds(program)
             if costs.block_seconds(block) >= self._patience:
                 self._patience = 0.0
+        # A twin has a shelf too, but its module is not the pack's.
+        self._is_from_pack = shelf is not None
         self._start(shelf)
 
     def _start(self, shelf: "Shelf | None") -> None:
@@ -118,7 +120,7 @@ class Runner:
         refuse_withheld(device, self._module)
         if (shelf := self._shelf) is None:
             return self._build(device)
-        if packed := shelf.executable(self._module, device, self._donated):
+        if packed := shelf.executable(self._module, device, self._donated, self._is_from_pack):
             return packed
         with shelf.rebuilding(device):
             return self._build(device)

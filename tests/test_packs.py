@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from typer.testing import CliRunner
+from xdsl.passes import ModulePass
 
 import samebits as sb
 from samebits.cli.app import app
@@ -17,11 +18,14 @@ from samebits.codegen import encoding
 from samebits.codegen.iree.processors import host_processors
 from samebits.frontend.circuit import report
 from samebits.frontend.circuit.course import Course
-from samebits.runtime import signing
-from samebits.runtime.packs import answers, container
+from samebits.ir.builder import rewrite
+from samebits.ir.dialects.array import MapOp
+from samebits.runtime import execute, signing
+from samebits.runtime.packs import answers, building, container
 from samebits.runtime.packs.building import Builder
 from samebits.runtime.packs.shelf import Shelf
 from samebits.runtime.runner import Runner
+from samebits.runtime.sweeps import run_sweeps
 from tests.helpers import assert_same_bits, random_circuit
 from tests.test_pack_files import DYNAMIC, EXAMPLE, digests, everything, resealed
 
@@ -218,6 +222,94 @@ for name, device in (("0", "cpu"), ("1", "cpu"), ("0", None), ("good", None)):
     assert ran == [f"{name} {sb.digest(expected)}" for name in ("interpreter", "cpu")]
 
 
+def test_other_work_never_gets_a_functions_program():
+    loaded = sb.load(sb.pack(collatz, 27, targets=target_of("cpu")), device="cpu")
+    # As when a signal handler or a progress callback computes in the middle of a call.
+    with loaded._frozen.shelf.active():
+        assert sb.compile(lambda n: n + 1, device="cpu")(6).item() == 7
+
+
+def is_wholly_tested(array):
+    record = array.evidence.coverage["self_test"]
+    assert (array.evidence.check == "self-test") == (record["kernels_tested"] == record["kernels"])
+    return array.evidence.check == "self-test"
+
+
+def forked(x):
+    def inner():
+        return sb.cond(x.max() > 9, lambda: x * x.sum(), lambda: x - x.min())
+
+    return sb.cond(x.max() > 5, inner, lambda: x + x.sum())
+
+
+def test_only_a_branch_that_ran_counts_as_tested(monkeypatch):
+    for deepest in (3, 0):
+        monkeypatch.setattr(building, "_DEEPEST_BRANCH", deepest)
+        result = sb.load(sb.pack(forked, X, targets=target_of("cpu")), device="cpu")(X * 7)
+        assert_same_bits(result, sb.compile(forked, device="interpreter")(X * 7))
+        assert is_wholly_tested(result) == bool(deepest)
+
+
+@pytest.mark.parametrize("broken", ["norm", "checked"])
+def test_a_range_check_that_never_fails_is_refused(broken, packed, monkeypatch):
+    def blind(step, device, buffers, launch, runner):
+        def launch_blindly(one):
+            launch(one)
+            if (own := getattr(step, broken)) and one.entry == own.entry:
+                buffers[one.buffers[-1]] = device.allocate(buffers[one.buffers[-1]].nbytes, True)
+
+        run_sweeps(step, device, buffers, launch_blindly, runner)
+
+    monkeypatch.setattr(execute, "run_sweeps", blind)
+    with pytest.raises(sb.MismatchError, match="failed its self-test .* stays in range"):
+        sb.load(packed, device="cpu")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("qubits, entries", [(1, 1), (16, 1), (19, 1), (2, 3), (16, 5)])
+def test_a_functions_range_check_is_tested(device, format, qubits, entries, no_building):
+    gate = np.diag([1, {"q30": 1.5, "c64": 1e30, "c128": 1e300}[format]])
+
+    def words(angle):
+        return sb.simulate(
+            sb.Circuit(qubits).ry(angle, 0).gate(gate, 0).gate(gate, 0), format
+        ).words
+
+    function, zero = (words, np.zeros(())) if entries == 1 else (sb.vmap(words), np.zeros(entries))
+    loaded = sb.load(sb.pack(function, zero, targets=target_of(device)), device=device)
+    assert is_wholly_tested(loaded(zero))
+    with pytest.raises(sb.OutOfRangeError) as caught:
+        loaded(np.full_like(zero, np.pi))
+    assert caught.value.gate == 2
+
+
+class Swap(ModulePass):
+    name = "swap"
+
+    def apply(self, ctx, op):
+        def rule(op, builder):
+            if isinstance(op, MapOp) and op.fn == "sub":
+                return builder.wrap(op.args[1]) - builder.wrap(op.args[0])
+
+        rewrite(op, rule)
+
+
+class DeclaredSwap(Swap):
+    changes_bits = True
+
+
+def test_a_users_pass_changes_a_packs_bits_only_if_it_says_so():
+    def packed_with(new, **where):
+        pipeline = sb.default_pipeline().insert(new, **where)
+        return sb.pack(sb.compile(lambda x: x - 1, pipeline=pipeline), X, targets=target_of("cpu"))
+
+    declared = packed_with(DeclaredSwap(), before="expand")
+    for device in ("cpu", "interpreter"):
+        assert_same_bits(sb.load(declared, device=device)(X), 1 - X)
+    with pytest.raises(sb.MismatchError, match="failed its self-test"):
+        sb.load(packed_with(Swap(), after="simplify"), device="cpu")
+
+
 @pytest.fixture
 def honest_probe(monkeypatch):
     """Lest a mutant's probe give it away before the pack's own known answers do."""
@@ -273,8 +365,7 @@ def test_a_kernel_with_no_known_answer_keeps_its_spot_check(monkeypatch):
     for example, check in ((27, "self-test"), (0, "spot")):
         result = sb.load(sb.pack(collatz, example, targets=target_of("cpu")), device="cpu")(6)
         assert (result.item(), result.evidence.check) == (8, check)
-        tested = result.evidence.coverage["self_test"]
-        assert (tested["kernels_tested"] == tested["kernels"]) == (check == "self-test")
+        assert is_wholly_tested(result) == (check == "self-test")
 
 
 def on_made_up_card(folder, program, *examples, target, capability, args, **options):

@@ -203,6 +203,5 @@ def builder_of(circuit: Circuit, format: str, optimize: int) -> Callable[[Builde
                 made = Made(builder.link(builder.lower(sparse.module)), (sparse.matrices,))
                 given = (made, *one.choices[0][0][1:])
                 builder.exercise(one.name, builder.link(source), given, sparse.answers(reading))
-        builder.add_small(circuits.from_large_words(state.dtype, min(max(qubits, 2), MANY_QUBITS)))
 
     return build

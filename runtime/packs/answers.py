@@ -26,7 +26,7 @@ from samebits.ir.dialects.attributes import array_type
 from samebits.ir.dialects.circuit import ApplyOp, BasisOp
 from samebits.ir.dialects.control import ControlOp, handed_on
 from samebits.ir.dialects.kernel import GridOp, SweepOp
-from samebits.ir.errors import Error
+from samebits.ir.errors import Error, OutOfRangeError
 from samebits.ir.formats import FORMATS, one
 from samebits.ir.names import name_values
 from samebits.ir.reference.interpreter import Interpreter
@@ -118,6 +118,14 @@ def whole_answers(
     except (Error, TooCostly):
         return None
     return tuple(answer(None, k, ((0, data.size),), data) for k, data in enumerate(results))
+
+
+def overflowing_gate(module: ModuleOp, inputs: Sequence[Input]) -> int | None:
+    try:
+        interpret(module, inputs, {})
+    except OutOfRangeError as error:
+        return error.gate
+    return None
 
 
 class _Claim(NamedTuple):

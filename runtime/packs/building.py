@@ -1,22 +1,23 @@
 """Builds a pack's binaries for one target, and gives them exercises. It needs no device."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 from blake3 import blake3
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from samebits.codegen import encoding, linking
-from samebits.codegen.control_steps import walk
+from samebits.codegen.control_steps import Branch, walk
 from samebits.codegen.known_answers import Answer, Build, Exercise, Input, Made, Pattern
 from samebits.codegen.program import BufferSpec, Launch, Program, Schedule, Source, Target
 from samebits.codegen.sweep_steps import Sweeps
 from samebits.ir.builder import IRBuilder
 from samebits.ir.dialects.circuit import ApplyOp
-from samebits.ir.dialects.control import LoopOp
+from samebits.ir.dialects.control import CondOp, LoopOp
 from samebits.ir.errors import UnsupportedError
 from samebits.ir.types import I64, U8
 from samebits.passes.pipeline import Pipeline
@@ -31,6 +32,7 @@ from samebits.runtime.tuning.choices import lower_copy
 
 Inputs = tuple[Input, ...]
 _SHORT_LOOP = 3
+_DEEPEST_BRANCH = 3
 
 
 @dataclass(eq=False)
@@ -49,6 +51,20 @@ class Wanted:
     donated: tuple[int, ...] = ()
     _found: list[tuple[Inputs, tuple[Answer, ...]]] | None = field(default=None, init=False)
 
+    @cached_property
+    def short(self) -> "Wanted | None":
+        if (module := _shortened(self.module)) is None:
+            return None
+        return Wanted(f"{self.name}, with short loops", module, self.choices)
+
+    @cached_property
+    def other_ways(self) -> list["Wanted"]:
+        name, modules = (
+            f"{self.name}, down other branches",
+            _other_ways((self.short or self).module),
+        )
+        return [Wanted(name, module, self.choices[:1]) for module in modules]
+
     def whole(self, members: Members) -> list[tuple[Inputs, tuple[Answer, ...]]]:
         if self._found is None:
             found = []
@@ -66,6 +82,11 @@ def _as_wanted(small: circuits.Small) -> Wanted:
     return Wanted(small.name, small.module, [[small.inputs]])
 
 
+@cache
+def _overflow(small: circuits.Small) -> int | None:
+    return answers.overflowing_gate(small.module, small.overflowing)
+
+
 def _shortened(module: ModuleOp) -> ModuleOp | None:
     """With a few trips in each counted loop, if that changes anything."""
     short = module.clone()
@@ -73,6 +94,23 @@ def _shortened(module: ModuleOp) -> ModuleOp | None:
     for op in loops:
         op.operands[0] = IRBuilder.ahead_of(op).constant(_SHORT_LOOP, I64).handle
     return short if loops else None
+
+
+def _depth(op: Operation) -> int:
+    """How many branches it lies in."""
+    parent = op.parent_op()
+    return _depth(parent) + isinstance(parent, CondOp) if parent else 0
+
+
+def _other_ways(module: ModuleOp) -> Iterator[ModuleOp]:
+    """Copies whose branches are exchanged at some depths, so that one input reaches them all."""
+    depths = [_depth(op) + 1 for op in module.walk() if isinstance(op, CondOp)]
+    for exchanged in range(1, 1 << min(max(depths, default=0), _DEEPEST_BRANCH)):
+        copy = module.clone()
+        for op in copy.walk():
+            if isinstance(op, CondOp) and exchanged >> _depth(op) & 1:
+                op.regions = op.regions[::-1]
+        yield copy
 
 
 def _renumbered(module: ModuleOp) -> ModuleOp:
@@ -110,13 +148,16 @@ class Builder:
 
     def lacks(self, schedule: Schedule) -> bool:
         """Whether one of its kernels has no exercise yet."""
-        return not linking.kernels_of(schedule) <= self._covered
+        kernels = linking.kernels_of(schedule) - linking.range_kernels_of(schedule.steps)
+        return not kernels <= self._covered
 
     def exercise(
         self, name: str, program: Program, inputs: Inputs, known: Iterable[Answer]
     ) -> None:
         programs = [program, *(given.program for given in inputs if isinstance(given, Made))]
         kernels = {entry for one in programs for entry in linking.kernels_of(one.schedule)}
+        # While no word leaves the range, the answers are the same if the check never fails.
+        kernels -= linking.range_kernels_of([s for one in programs for s in one.schedule.steps])
         self._exercises.append(Exercise(name, program, inputs, tuple(known), (*sorted(kernels),)))
         self._covered |= kernels
 
@@ -125,23 +166,30 @@ class Builder:
             self.exercise(wanted.name, self.link(source), inputs, known)
         return bool(found)
 
-    def add_small(self, small: circuits.Small) -> None:
-        """
-        The range check's two kernels vary with a state's size, and share the sweep's binary. Lest
-        that be compiled again, a circuit goes without them, or is left out if it needs them.
-        """
-        if small in self._small:
-            return
-        self._small.add(small)
+    def _exercise_sweep(self, small: circuits.Small) -> None:
+        """The range check of its size would cause the sweep's binary to be compiled again."""
         source = self.lower(small.module, small.donated)
-        if not small.is_guarded:
-            steps = tuple(
-                replace(step, norm=None, checked=None) if isinstance(step, Sweeps) else step
-                for step in source.schedule.steps
-            )
-            source = replace(source, schedule=replace(source.schedule, steps=steps))
-        if not (small.is_guarded and linking.missing_units(source.schedule, self._stock)):
-            self._exercise_whole(_as_wanted(small), source)
+        steps = tuple(
+            replace(step, norm=None, checked=None) if isinstance(step, Sweeps) else step
+            for step in source.schedule.steps
+        )
+        schedule = replace(source.schedule, steps=steps)
+        self._exercise_whole(_as_wanted(small), replace(source, schedule=schedule))
+
+    def _exercise_range_check(self, small: circuits.Small) -> None:
+        source = self.lower(small.module, small.donated)
+        kernels = linking.range_kernels_of(source.schedule.steps)
+        if kernels <= self._stock.keys() and self._exercise_whole(_as_wanted(small), source):
+            name, program = f"{small.name}, out of range", self.link(source)
+            if (gate := _overflow(small)) is not None:
+                own = (*sorted(kernels),)
+                self._exercises.append(Exercise(name, program, small.overflowing, (), own, gate))
+
+    def _exercise_circuit(self, step: Sweeps) -> None:
+        for small in circuits.circuits_for(step):
+            if small not in self._small:
+                self._small.add(small)
+                (self._exercise_range_check if small.overflowing else self._exercise_sweep)(small)
 
     def _exercise_parts(self, wanted: Wanted, inputs: Inputs) -> None:
         module = _renumbered(wanted.module)
@@ -158,15 +206,16 @@ class Builder:
         source = self.lower(wanted.module, wanted.donated)
         program, schedule = self.link(source), source.schedule
         for step in walk(schedule.steps):
-            for small in circuits.circuits_for(step) if isinstance(step, Sweeps) else ():
-                self.add_small(small)
-        if not self.lacks(schedule) or self._exercise_whole(wanted, source):
-            return program
-        if (short := _shortened(wanted.module)) is not None:
-            brief = Wanted(f"{wanted.name}, with short loops", short, wanted.choices)
-            self._exercise_whole(brief, self.lower(short, wanted.donated))
-        if self.lacks(schedule) and wanted.large is not None:
-            self._exercise_parts(wanted, wanted.large)
+            if isinstance(step, Sweeps):
+                self._exercise_circuit(step)
+        if self.lacks(schedule) and not self._exercise_whole(wanted, source):
+            if short := wanted.short:
+                self._exercise_whole(short, self.lower(short.module, wanted.donated))
+            if self.lacks(schedule) and wanted.large is not None:
+                self._exercise_parts(wanted, wanted.large)
+        if any(isinstance(step, Branch) for step in walk(schedule.steps)):
+            for other in wanted.other_ways:
+                self._exercise_whole(other, self.lower(other.module, wanted.donated))
         return program
 
     def _probe(self) -> dict[str | None, tuple[tuple[Program, str], ...]]:

@@ -1,6 +1,6 @@
 """
-Small circuits that exercise a sweep kernel. It takes its sizes and its plan at launch, so these run
-the very kernel that a circuit of any size does.
+Small circuits that exercise a sweep kernel and its range check. Those take their sizes and the plan
+at launch, so these run the very kernels that a circuit of any size does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -30,17 +30,19 @@ FEW_QUBITS = 6
 # More than any backend's tile holds.
 MANY_QUBITS = 16
 _ROUNDS = 6
+# From here on, the text of the range check's kernels no longer depends on the size.
+_RANGE_QUBITS = 17
 
 
 @dataclass(frozen=True, eq=False)
 class Small:
-    """`module` is semantic. A circuit that `is_guarded` needs the range check's kernels."""
+    """`module` is semantic. With the inputs in `overflowing`, one of its gates leaves the range."""
 
     name: str
     module: ModuleOp
     inputs: tuple[Pattern, ...]
     donated: tuple[int, ...] = ()
-    is_guarded: bool = False
+    overflowing: tuple[Pattern, ...] = ()
 
 
 def semantic(types: Sequence[ArrayType], compute: Callable[..., Value]) -> ModuleOp:
@@ -102,17 +104,25 @@ def _from_zeros(word: DType, batch: tuple[int, ...], qubits: int, is_rewritten: 
 
 
 @cache
-def from_large_words(word: DType, qubits: int) -> Small:
+def _from_large_words(word: DType, batch: tuple[int, ...], qubits: int) -> Small:
     """No bound on the norm proves large words in range, so they reach the kernel that checks."""
     gates, matrices = every_gate(qubits, 1)
-    state = ArrayType((1 << qubits, 2), word)
+    state = ArrayType((*batch, 1 << qubits, 2), word)
     module = semantic(
         [state, _rows(matrices)],
         lambda words, rows: words.builder.apply(ops.APPLY, words, rows, gates=gates),
     )
     exponent = -1 if word == I32 else int(np.finfo(word).maxexp) - 2
     name = f"gates on {qubits} qubits, from large words"
-    return Small(name, module, (state_words(state, exponent), pattern_of(matrices)), (0,), True)
+    words = state_words(state, exponent)
+    grown = np.where((gates.kinds == CODES["matrix"])[:, None], 1.99, matrices)
+    return Small(name, module, (words, pattern_of(matrices)), (0,), (words, pattern_of(grown)))
+
+
+def _range_circuit(step: Sweeps) -> Small:
+    most = _RANGE_QUBITS + 1 - step.entries.bit_length()
+    qubits, batch = max(min(step.plan.gates.qubits, most), 2), (step.entries,) * (step.entries > 1)
+    return _from_large_words(FORMATS[step.format], batch, qubits)
 
 
 @cache
@@ -129,12 +139,13 @@ def _adjoint(word: DType, batch: tuple[int, ...]) -> Small:
 
 
 def circuits_for(step: Sweeps) -> Iterator[Small]:
-    """Circuits that need the step's sweep kernel."""
+    """Circuits that need the step's kernels."""
     word, gates, batch = FORMATS[step.format], step.plan.gates, (2,) * (step.entries > 1)
     if step.cotangent is not None:
         yield _adjoint(word, batch)
         return
     yield _from_zeros(word, batch, FEW_QUBITS, False)
+    yield _range_circuit(step)
     if gates.qubits > 2 * FEW_QUBITS:
         yield _from_zeros(word, batch, MANY_QUBITS, False)
     if np.isin(gates.kinds, [CODES[name] for name in RECIPE_KINDS]).any():

@@ -18,14 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 from samebits.codegen import encoding, linking
 from samebits.codegen.known_answers import Build, Exercise
 from samebits.codegen.program import Program, Target
-from samebits.ir.errors import (
-    BoundsError,
-    DeviceError,
-    Error,
-    MismatchError,
-    OutOfRangeError,
-    UnavailableError,
-)
+from samebits.ir.errors import DeviceError, Error, MismatchError, UnavailableError
 from samebits.passes.exact.sweeps import Sweeps
 from samebits.passes.pipeline import Pipeline
 from samebits.runtime.checks.levels import Checked
@@ -37,7 +30,6 @@ from samebits.runtime.packs import exercises, targets
 from samebits.runtime.packs.active import SHELF, SelfTestError
 from samebits.runtime.packs.container import Contents, damaged, target_names
 from samebits.runtime.plugins import Name
-from samebits.runtime.progress import WATCHER
 from samebits.runtime.trials import Trial, first_wrong
 from samebits.runtime.tuning.choices import lower_copy
 
@@ -63,19 +55,19 @@ class SelfTested(Checked):
 
 @dataclass
 class _Fit:
-    """The build that a device runs, and how far its test has come."""
+    """The build that a device runs. `passed` has the kernels that each exercise has tested."""
 
     target: Target
     build: Build
     probed: set[str | None] = field(default_factory=set)
-    passed: set[int] = field(default_factory=set)
+    passed: dict[int, set[str]] = field(default_factory=dict)
     refusal: MismatchError | None = None
 
 
 class Shelf:
     """`purpose` says what the binaries were built for, where a job may ask for something else."""
 
-    def __init__(self, contents: Contents, purpose: str = ""):
+    def __init__(self, contents: Contents, purpose: str = "the packed function"):
         self._members, self._name, self._purpose = contents.members, contents.name, purpose
         manifest = contents.manifest
         try:
@@ -172,18 +164,11 @@ class Shelf:
         fit.probed.add(part)
         return trials
 
-    def _run(self, exercise: Exercise, device: Device, fit: _Fit) -> None:
-        # Nobody waits for these gates.
-        token = WATCHER.set(None)
-        try:
-            wrong = exercises.wrong_answers(exercise, device, self._members)
-        except (BoundsError, OutOfRangeError) as error:
-            raise self._refuse(device, fit, f"{exercise.name}: {error.message}") from None
-        finally:
-            WATCHER.reset(token)
+    def _run(self, exercise: Exercise, device: Device, fit: _Fit) -> set[str]:
+        wrong, tested = exercises.run(exercise, device, self._members)
         if wrong:
-            count = f"{len(wrong)} of {len(exercise.answers)}"
-            raise self._refuse(device, fit, f"{count} answers are wrong for {exercise.name}")
+            raise self._refuse(device, fit, f"{wrong} for {exercise.name}")
+        return tested
 
     def _test(self, device: Device, fit: _Fit, kernels: Collection[str]) -> dict[str, int]:
         """Runs what is due before these kernels may do a job, and gives the record of that."""
@@ -196,10 +181,8 @@ class Shelf:
             for number in sorted(range(len(listed)), key=heavy.__getitem__):
                 is_due = not heavy[number] or {*listed[number].kernels} & {*kernels} - tested
                 if is_due and number not in fit.passed:
-                    self._run(listed[number], device, fit)
-                    fit.passed.add(number)
-                if number in fit.passed:
-                    tested.update(listed[number].kernels)
+                    fit.passed[number] = self._run(listed[number], device, fit)
+                tested.update(fit.passed.get(number, ()))
             known = [answer for number in fit.passed for answer in listed[number].answers]
             return {
                 "exercises": len(fit.passed),
@@ -215,8 +198,6 @@ class Shelf:
             self._test(device, fit, linking.kernels_of(program.schedule) if program else ())
 
     def _linked(self, fit: _Fit, module: ModuleOp, donated: tuple[int, ...]) -> Program | None:
-        if fit.build.program is not None:
-            return fit.build.program
         # Work in place may take other kernels, and is only ever a permission.
         for pipeline, own in product((Pipeline(), _IN_ORDER), dict.fromkeys([donated, ()])):
             _, source = lower_copy(module, fit.target, pipeline, own)
@@ -225,10 +206,16 @@ class Shelf:
         return None
 
     def executable(
-        self, module: ModuleOp, device: Device, donated: tuple[int, ...]
+        self, module: ModuleOp, device: Device, donated: tuple[int, ...], is_own: bool
     ) -> Checked | None:
-        """None unless the pack has all of the module's kernels for this device."""
-        if not (fit := self._fit(device)) or not (linked := self._linked(fit, module, donated)):
+        """
+        None unless the pack has all of the module's kernels for this device.
+
+        Only the packed function, which `is_own`, gets the stored program. Others link by name.
+        """
+        if not (fit := self._fit(device)):
+            return None
+        if not (linked := (is_own and fit.build.program) or self._linked(fit, module, donated)):
             return None
         covered = self._test(device, fit, linking.kernels_of(linked.schedule))
         program = linking.with_binaries(linked, self._members)
@@ -246,9 +233,9 @@ class Shelf:
         if not self._builds:
             return "it holds only IR"
         if not self._is_current:
-            return (
-                f"its binaries are from another release of samebits ({self._manifest['release']})"
-            )
+            release = self._manifest["release"]
+            source = ", from other source files" * (release == targets.release())
+            return f"its binaries are from another release of samebits ({release}{source})"
         if self._fits.get(device.name):
             return f"its binaries are for {self._purpose}"
         assert device.target is not None
@@ -266,5 +253,5 @@ class Shelf:
             raise UnavailableError(
                 f"{self._name} needs a compiler here, as {self._shortfall(device)}; "
                 f"but {error.message}",
-                hint=f"pack it again for this machine, use the interpreter, or {error.hint}",
+                hint=f"pack it again for this use, choose the interpreter, or {error.hint}",
             ) from None

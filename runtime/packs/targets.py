@@ -1,5 +1,6 @@
 """Which builds a target's name stands for in a pack, and which of them a device can run."""
 
+import importlib
 import platform
 import re
 from collections.abc import Iterable
@@ -24,10 +25,15 @@ _LAYERS = ("ir", "passes", "codegen", "runtime")
 _SOURCES = (".py", ".cu", ".cuh", ".h")
 
 
+def release() -> str:
+    return str(importlib.import_module("samebits").__version__)
+
+
 @cache
 def code_digest() -> str:
     """Of the source that writes and runs a schedule. Binaries suit only the same source."""
-    hasher, package = blake3(), Path(__file__).parents[2]
+    # The files may be those of an upgrade that came after this process had started.
+    hasher, package = blake3(release().encode()), Path(__file__).parents[2]
     for layer in _LAYERS:
         for path in sorted((package / layer).rglob("[!.]*")):
             if path.suffix in _SOURCES:
