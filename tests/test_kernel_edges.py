@@ -41,3 +41,14 @@ def test_a_large_product_of_nothing(device):
     a, b = np.zeros((2000, 0), np.float32), np.zeros((0, 2000), np.float32)
     for actual, expected in zip(compiled(a, b), (a @ b, a @ b + 1, a.T @ a, a.sum(1))):
         assert_same_bits(actual, expected)
+
+
+def test_more_blocks_than_a_card_can_launch_are_refused():
+    def total(x):
+        return (sb.arange(1 << 44) + x).sum()
+
+    with pytest.raises(
+        sb.UnsupportedError, match="2,147,483,647 blocks, not 4,294,967,296"
+    ) as caught:
+        sb.compile(total).lower(np.array(1), target="cuda")
+    assert caught.value.where.file == __file__

@@ -19,8 +19,12 @@ from samebits.codegen.schedule import emit_source
 from samebits.codegen.variants import Family
 from samebits.ir.dialects.kernel import GridOp, SweepOp
 from samebits.ir.dialects.products import DotKernelOp
+from samebits.ir.errors import UnsupportedError
 from samebits.ir.formats import format_name
 from samebits.passes.hints import Hints
+
+# Along a grid's first axis, which is the only one in use.
+_MOST_BLOCKS = (1 << 31) - 1
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,13 @@ class _Emitter:
     def grid_kernel(self, op: GridOp) -> tuple[str, Grid]:
         if isinstance(op, DotKernelOp):
             tile, width = variants.DOT.chosen(self.target), variants.DOT_THIN.chosen(self.target)
-            return dot_kernel(op, tile, width)
-        return grids.grid_kernel(op, variants.CHUNKS.chosen(self.target))
+            text, grid = dot_kernel(op, tile, width)
+        else:
+            text, grid = grids.grid_kernel(op, variants.CHUNKS.chosen(self.target))
+        if grid.groups > _MOST_BLOCKS:
+            message = f"a CUDA launch has at most {_MOST_BLOCKS:,} blocks, not {grid.groups:,}"
+            raise UnsupportedError(message, where=op.place, hint="work on a part at a time")
+        return text, grid
 
     def sweep_kernel(self, op: SweepOp) -> SweepCode:
         code = sweep_kernel(op)
