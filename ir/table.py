@@ -17,7 +17,11 @@ _INVERSES = np.array([CODES[kind.inverse] for kind in KINDS], U8)
 
 def bits_of(mask: int) -> list[int]:
     """The positions of its ones, from the lowest."""
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
+    bits = []
+    while mask > 0:
+        bits.append(bit := mask.bit_length() - 1)
+        mask ^= 1 << bit
+    return bits[::-1]
 
 
 @dataclass(frozen=True, eq=False)
