@@ -20,8 +20,9 @@ from samebits.frontend.circuit import report
 from samebits.frontend.circuit.course import Course
 from samebits.ir.builder import rewrite
 from samebits.ir.dialects.array import MapOp
+from samebits.ir.formats import FORMATS
 from samebits.runtime import execute, signing
-from samebits.runtime.packs import answers, building, container
+from samebits.runtime.packs import answers, building, circuits, container
 from samebits.runtime.packs.building import Builder
 from samebits.runtime.packs.shelf import Shelf
 from samebits.runtime.runner import Runner
@@ -248,6 +249,13 @@ def test_only_a_branch_that_ran_counts_as_tested(monkeypatch):
         result = sb.load(sb.pack(forked, X, targets=target_of("cpu")), device="cpu")(X * 7)
         assert_same_bits(result, sb.compile(forked, device="interpreter")(X * 7))
         assert is_wholly_tested(result) == bool(deepest)
+
+
+def test_the_range_checks_exercise_leaves_the_range(format):
+    for qubits in (1, 2, 7):
+        small = circuits._from_large_words(FORMATS[format], (), qubits)
+        assert answers.overflowing_gate(small.module, small.inputs) is None
+        assert answers.overflowing_gate(small.module, small.overflowing) is not None
 
 
 @pytest.mark.parametrize("broken", ["norm", "checked"])

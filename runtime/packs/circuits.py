@@ -106,7 +106,10 @@ def _from_zeros(word: DType, batch: tuple[int, ...], qubits: int, is_rewritten: 
 @cache
 def _from_large_words(word: DType, batch: tuple[int, ...], qubits: int) -> Small:
     """No bound on the norm proves large words in range, so they reach the kernel that checks."""
-    gates, matrices = every_gate(qubits, 1)
+    # A few words need more gates to be sure of growing.
+    gates, matrices = every_gate(max(qubits, 2), 1 if qubits > FEW_QUBITS else 4)
+    if qubits == 1:
+        gates = GateTable(1, gates.kinds, 0 * gates.targets, 0 * gates.controls)
     state = ArrayType((*batch, 1 << qubits, 2), word)
     module = semantic(
         [state, _rows(matrices)],
@@ -115,13 +118,14 @@ def _from_large_words(word: DType, batch: tuple[int, ...], qubits: int) -> Small
     exponent = -1 if word == I32 else int(np.finfo(word).maxexp) - 2
     name = f"gates on {qubits} qubits, from large words"
     words = state_words(state, exponent)
-    grown = np.where((gates.kinds == CODES["matrix"])[:, None], 1.99, matrices)
+    is_raw = gates.kinds[:, None] == CODES["matrix"]
+    grown = np.where(is_raw, 1.99 if word == I32 else 2.0**20, matrices)
     return Small(name, module, (words, pattern_of(matrices)), (0,), (words, pattern_of(grown)))
 
 
 def _range_circuit(step: Sweeps) -> Small:
     most = _RANGE_QUBITS + 1 - step.entries.bit_length()
-    qubits, batch = max(min(step.plan.gates.qubits, most), 2), (step.entries,) * (step.entries > 1)
+    qubits, batch = max(min(step.plan.gates.qubits, most), 1), (step.entries,) * (step.entries > 1)
     return _from_large_words(FORMATS[step.format], batch, qubits)
 
 
