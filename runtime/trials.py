@@ -10,11 +10,12 @@ from xdsl.dialects.builtin import ModuleOp
 from samebits.codegen.program import Launch, Program, Source, Target
 from samebits.ir.builder import IRBuilder, module_of, new_block
 from samebits.ir.errors import UnsupportedError
-from samebits.ir.types import BOOL, COMPLEX, U8, ArrayType, Data, canonical, part_of
+from samebits.ir.types import U8, ArrayType, Data, canonical
 from samebits.ir.value import EagerBuilder, Value
 from samebits.passes.host_parts import mark_host_parts
 from samebits.passes.pipeline import Pipeline, run_semantic
 from samebits.runtime import host, lowering
+from samebits.runtime.checks.words import in_hex
 from samebits.runtime.device import Buffer, Device
 from samebits.runtime.execute import Executor
 
@@ -125,14 +126,6 @@ def run_trial(trial: Trial, device: Device) -> list[Data]:
     ]
 
 
-def _hex(element: Data) -> str:
-    if element.dtype in COMPLEX:
-        return f"({', '.join(map(_hex, element.view(part_of(element.dtype)).reshape(2, 1)))})"
-    return (
-        str(element.view(U8)[0]) if element.dtype == BOOL else f"0x{element.tobytes()[::-1].hex()}"
-    )
-
-
 def difference(trial: Trial, number: int, result: Data) -> str | None:
     """Describes the first wrong element of a case, with the operands that went into it."""
     answer = trial.answers[number]
@@ -140,13 +133,13 @@ def difference(trial: Trial, number: int, result: Data) -> str | None:
         return None
     got, wanted = result.reshape(-1, 1), answer.reshape(-1, 1)
     index = int(np.flatnonzero((got.view(U8) != wanted.view(U8)).any(axis=1))[0])
-    text = f"{trial.names[number]} gave {_hex(got[index])}, not {_hex(wanted[index])}"
+    text = f"{trial.names[number]} gave {in_hex(got[index])}, not {in_hex(wanted[index])}"
     operands = [trial.inputs[k] for k in trial.reads[number]]
     # Either an element or a row of each operand makes one element of the result.
     if not operands or any(data.shape[: answer.ndim] != answer.shape for data in operands):
         return f"{text}, at index {index}"
     elements = [item for data in operands for item in data.reshape(answer.size, -1, 1)[index]]
-    shown = ", ".join(map(_hex, elements[:4])) + ", ..." * (len(elements) > 4)
+    shown = ", ".join(map(in_hex, elements[:4])) + ", ..." * (len(elements) > 4)
     return f"{text}, for the operands {shown} at index {index}"
 
 
