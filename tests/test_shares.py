@@ -14,6 +14,7 @@ from samebits.frontend.sharded.estimate import estimate
 from samebits.runtime import machine
 from samebits.runtime.ranks import nodes
 from samebits.runtime.ranks.group import Group
+from tests.conftest import present
 from tests.helpers import assert_same_bits, random_circuit
 from tests.mpi_cases import OBSERVABLE, dynamic, mixed
 from tests.threaded_ranks import on_ranks, outcomes
@@ -57,6 +58,16 @@ def test_a_card_is_reached_through_programs(device, short_messages, monkeypatch)
         2, lambda comm: readings(sb.simulate(circuit, "q30", device, first, comm=comm))
     )
     assert found == [readings(sb.simulate(circuit, initial=first))] * 2
+
+
+def test_an_expectation_needs_no_float64_on_the_device():
+    circuit, observable = sb.Circuit(4).ry(1, 3), {"X3": 0.3, "Z3": sb.asarray(np.float32(0.7))}
+    device = present("coreml:emulated")
+    found = on_ranks(
+        2, lambda comm: sb.simulate(circuit, device=device, comm=comm).expectation(observable)
+    )
+    for value in found:
+        assert_same_bits(value, sb.simulate(circuit).expectation(observable))
 
 
 def test_messages_are_bounded_and_add_up_to_the_plan(monkeypatch):

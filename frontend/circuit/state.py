@@ -129,14 +129,14 @@ class State:
         if not terms:
             return asarray(0.0)
         paulis = np.array([pauli_masks(term, self.num_qubits) for term, _ in terms], I64)
+        return self._weighted_sum(paulis, [_coefficient(value) for _, value in terms])
+
+    def _weighted_sum(self, masks: Data, coefficients: list[Any]) -> Array:
         # One name for all three, as a value that is still held would be stored.
-        result = self._expectations(paulis)
-        result = scalars_as_row([_coefficient(value) for _, value in terms]) * result
+        result = expectations(self, masks)
+        result = scalars_as_row(coefficients) * result
         result = Array(record(ops.REDUCE, result.node, fn="add", axis=0))
         return settled(result)
-
-    def _expectations(self, masks: Data) -> Array:
-        return expectations(self, masks)
 
 
 def expectations(state: State, masks: Data) -> Array:

@@ -13,9 +13,10 @@ from samebits.frontend.circuit.circuit import whole_number
 from samebits.frontend.circuit.state import State
 from samebits.frontend.dynamic.tree import draws_of
 from samebits.frontend.evaluate import leaf
-from samebits.frontend.graph import caller
+from samebits.frontend.graph import caller, record
 from samebits.frontend.sharded import readout
 from samebits.frontend.sharded.shares import Shares
+from samebits.ir import ops
 from samebits.ir.internals import internal
 from samebits.ir.types import I64, U64, Data
 from samebits.runtime.allowance import require_shots
@@ -28,10 +29,9 @@ _OUTLINE = 256
 class ShardedState(State):
     """
     `words`, `amplitudes` and `probabilities()` are this rank's share: the `rows` of the state.
-    With fewer than two amplitudes for each rank, every rank has them all.
 
     `digest`, `sample` and `expectation` are of the whole state. Every rank must call them, and
-    every rank gets the result.
+    every rank gets the result. With fewer than two amplitudes for each rank, each has them all.
     """
 
     def __init__(self, words: Array, shares: Shares):
@@ -97,10 +97,13 @@ class ShardedState(State):
         with self.shares.everyone.together():
             return super().expectation(observable)
 
-    def _expectations(self, masks: Data) -> Array:
+    def _weighted_sum(self, masks: Data, coefficients: list[Any]) -> Array:
         strings = {"the Pauli strings' digest": blake3(masks.tobytes()).hexdigest(8)}
         with self._calling("expectation", **strings):
-            return self._as_array(readout.expectations(self.shares, self.words, masks))
+            values = readout.expectations(self.shares, self.words, masks)
+        # The values are on the host already, and the device may lack float64.
+        terms = Array(leaf(np.array(list(map(float, coefficients))), "interpreter")) * values
+        return self._as_array(np.asarray(Array(record(ops.REDUCE, terms.node, fn="add", axis=0))))
 
 
 @survey.register
