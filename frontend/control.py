@@ -113,6 +113,9 @@ def async_eval(*arrays: Any, stream: Stream | None = None) -> None:
 
 def digest(value: Any) -> str:
     """BLAKE3 of the little-endian bytes in C order, as 64 hex digits."""
+    if hasattr(value, "words") and hasattr(value, "digest"):
+        # A circuit's state, whose words may lie on several ranks.
+        return str(value.digest())
     is_plain = type(value) is np.ndarray and value.dtype in ALL
     hasher = blake3(max_threads=1)
     for piece in (

@@ -87,3 +87,8 @@ def test_traced_angles_give_the_bits_of_constants(any_device):
     compiled = sb.compile(energy, device=any_device)
     for theta in ([0.3, 1.1], [-2.0, 0.0]):
         assert_same_bits(compiled(np.array(theta)), energy(theta))
+
+
+def test_the_function_digest_takes_a_state():
+    state = sb.simulate(sb.Circuit(2).h(0), device="interpreter")
+    assert sb.digest(state) == state.digest() == sb.digest(state.words)
