@@ -19,7 +19,7 @@ from samebits.ir.formats import FORMATS
 from samebits.ir.gates import CODES, KINDS, RECIPE_KINDS
 from samebits.ir.reference.interpreter import Interpreter
 from samebits.ir.table import GateTable
-from samebits.ir.types import F64, I32, ArrayType, Data, DType
+from samebits.ir.types import F32, F64, I32, ArrayType, Data, DType
 from samebits.ir.value import Value
 from samebits.passes.host_parts import mark_host_parts
 from samebits.passes.pipeline import Pipeline, run_semantic
@@ -32,6 +32,9 @@ MANY_QUBITS = 16
 _ROUNDS = 6
 # From here on, the text of the range check's kernels no longer depends on the size.
 _RANGE_QUBITS = 17
+# The words' exponent, and a matrix entry that takes them out of range. Squares of such float64
+# words overflow already, and the interpreter's fma is very slow on larger ones.
+_LARGE_WORDS = {I32: (-1, 1.99), F32: (126, 2.0**20), F64: (980, 2.0**50)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +118,11 @@ def _from_large_words(word: DType, batch: tuple[int, ...], qubits: int) -> Small
         [state, _rows(matrices)],
         lambda words, rows: words.builder.apply(ops.APPLY, words, rows, gates=gates),
     )
-    exponent = -1 if word == I32 else int(np.finfo(word).maxexp) - 2
+    exponent, growth = _LARGE_WORDS[word]
     name = f"gates on {qubits} qubits, from large words"
     words = state_words(state, exponent)
     is_raw = gates.kinds[:, None] == CODES["matrix"]
-    grown = np.where(is_raw, 1.99 if word == I32 else 2.0**20, matrices)
+    grown = np.where(is_raw, growth, matrices)
     return Small(name, module, (words, pattern_of(matrices)), (0,), (words, pattern_of(grown)))
 
 
