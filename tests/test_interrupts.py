@@ -53,7 +53,8 @@ def test_a_compiler_leaves_no_process_and_no_file(in_a_pool, tmp_path, monkeypat
 
 def test_nvrtc_is_cancelled(monkeypatch):
     try:
-        nvrtc.version()
+        if nvrtc.version() == "13.0":
+            pytest.skip("NVRTC 13.0 would end this process")
     except sb.UnavailableError as error:
         pytest.skip(error.message)
     calls, logs, call, has_ended = [], [], nvrtc._call, threading.Event()
