@@ -194,6 +194,7 @@ def _program(function):
 
 
 def _entry_seed():
+    pytest.importorskip("qiskit")
     return str(pytest.importorskip("samebits.qiskit").entry_seed(7, 1, 2))
 
 

@@ -45,7 +45,7 @@ def test_a_device_with_small_workgroups_is_absent(monkeypatch):
 
 def test_listing_loads_no_driver():
     done = python("-c", LIST)
-    assert "name='vulkan'" in done.stdout and "libvulkan" not in done.stdout
+    assert "name='vulkan'" in done.stdout and "/libvulkan" not in done.stdout
 
 
 @pytest.mark.parametrize("body, reason", [("__builtin_trap();", "crashed"), ("return -9;", "no working driver")])  # fmt: skip

@@ -1,6 +1,7 @@
 """The door for backends: an installed package, one registered in the process, and broken ones."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -65,7 +66,7 @@ def scramble(a, b):
 
 
 def test_the_command_finds_an_installed_backend(site):
-    path = f"{site}:{ROOT}"
+    path = os.pathsep.join([str(site), str(ROOT), *sys.path])
     found = json.loads(python("-m", "samebits", "devices", "--json", PYTHONPATH=path).stdout)
     assert [info["status"] for info in found if info["name"] == "tiny"] == ["found"]
 
