@@ -62,6 +62,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     Enter it before long work, to find a bad path early. An earlier file hands on its permissions,
     and a link stays a link. A pipe, a device or standard output is written to directly.
     """
+    if "\0" in os.fspath(path):
+        raise TraceError(f"cannot write {os.fspath(path)!r}: a path cannot hold a NUL")
     try:
         try:
             facts = os.stat(path)

@@ -33,7 +33,7 @@ Cutter = Callable[[Sweeps, int, Callable[[Launch], None], Launch], None]
 CUTTER: ContextVar[Cutter | None] = ContextVar("cutter", default=None)
 
 
-def _words_fit(matrices: Data, word: DType) -> Data:
+def words_fit(matrices: Data, word: DType) -> Data:
     if word == I32:
         words = np.rint(matrices * one(word))
         return np.asarray(((words >= -(2**31)) & (words < 2**31)).all(axis=1))
@@ -51,7 +51,7 @@ def _log_growth(matrices: Data, kinds: Data, word: DType) -> Data:
     growth = (
         np.log(np.maximum(stretch, np.where(kinds == CODES["scale"], _LEAST_SCALE, 1))) + rounding
     )
-    return np.where(_words_fit(matrices, word), growth, np.inf)
+    return np.where(words_fit(matrices, word), growth, np.inf)
 
 
 def _batch_growth(matrices: Data, kinds: Data, word: DType) -> Data:
@@ -123,7 +123,7 @@ def run_sweeps(
 
     def run_checked(gate: int) -> None:
         with np.errstate(all="ignore"):
-            if not _words_fit(matrices[:, gate], word).all():
+            if not words_fit(matrices[:, gate], word).all():
                 raise bad_word(gates.number(gate), word, gates.place(gate))
         own = (gate, 1 << int(gates.targets[gate]), int(gates.controls[gate]))
         launch(replace(checked, scalars=checked.scalars[:-3] + own))

@@ -80,7 +80,9 @@ def test_a_log_that_takes_standard_output_is_not_replaced(tmp_path):
     assert log.read_bytes() == b"earlier, a receipt, later"
 
 
-@pytest.mark.parametrize(("name", "reason"), [(".", "a folder"), ("no/such", "No such file")])
+@pytest.mark.parametrize(
+    ("name", "reason"), [(".", "a folder"), ("no/such", "No such file"), ("a\0", "NUL")]
+)
 def test_a_bad_path_is_found_before_the_work(name, reason, tmp_path):
     with pytest.raises(sb.TraceError, match=reason), outputs.replacing(tmp_path / name):
         pytest.fail("the work began")

@@ -28,7 +28,7 @@ from samebits.runtime.evidence import WEAKEST_FIRST, Evidence
 from samebits.runtime.progress import WATCHER
 from samebits.runtime.ranks.group import Group
 from samebits.runtime.ranks.nodes import Placed
-from samebits.runtime.sweeps import _words_fit
+from samebits.runtime.sweeps import words_fit
 
 # A job with more parts than this keeps no program for another run.
 _MOST_KEPT = 32
@@ -119,7 +119,7 @@ class Job:
         self._shares, self._gates = shares, gates
         shares.tally.host_work.update(dict.fromkeys(gates.host_work))
         with np.errstate(all="ignore"):
-            fits = _words_fit(gates.matrices, shares.type.dtype)
+            fits = words_fit(gates.matrices, shares.type.dtype)
         # Every rank stops at a matrix that does not fit, even one that the gate would leave alone.
         self._stop = len(gates) if fits.all() else int(fits.argmin())
         table, group = gates.table.rows(slice(self._stop)), shares.group

@@ -18,6 +18,7 @@ import typer
 from samebits.cli import files, mpi, receipts
 from samebits.frontend.packs import api
 from samebits.ir.errors import TraceError
+from samebits.runtime.reading import read_limited
 
 if TYPE_CHECKING:
     from samebits.frontend.packs.circuits import PackedCircuit
@@ -69,7 +70,7 @@ def _packed(file: str, trust: str | None, use_mpi: bool) -> PackedCircuit | None
     group, _ = join(mpi.communicator(True))
     with group.together():
         if all(group.gather(file == "-")):
-            own = b"" if group.rank else sys.stdin.buffer.read()
+            own = b"" if group.rank else read_limited(sys.stdin.buffer, "<stdin>")
             sys.stdin = io.TextIOWrapper(io.BufferedReader(io.BytesIO(group.gather_bytes(own)[0])))
         elif file == "-":
             # The command refuses ranks that differ in this.
