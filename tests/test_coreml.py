@@ -139,7 +139,7 @@ def integer_ops(a, b):
     ]
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["uint8", pytest.param("int32", marks=pytest.mark.slow), "int64"])
 def test_integer_arrays(dtype, engine):
     arguments = operands(np.dtype(dtype), 2, random_count=500)
     got, wanted = (sb.compile(integer_ops, device=x)(*arguments) for x in (engine, "interpreter"))

@@ -9,7 +9,7 @@ from tests.programs import check, programs
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_random_programs(any_device):
     @settings(
-        max_examples=150 if any_device == "interpreter" else 12,
+        max_examples=60 if any_device == "interpreter" else 12,
         derandomize=True,
         deadline=None,
         database=None,

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import samebits as sb
+from samebits.codegen.iree.processors import host_processors
 from samebits.runtime import signing
 from samebits.runtime.devices import open_device
 from samebits.runtime.tuning.choices import families_for
@@ -85,7 +86,8 @@ def test_a_pack_needs_the_trusted_signer_and_all_its_bytes(worker, key, tmp_path
 
 
 def test_packs_run_with_no_compiler():
-    packed = sb.pack(CIRCUIT, targets="cpu"), sb.pack(layer, X, {"scale": 2.0}, targets="cpu")
+    own = f"cpu:{host_processors()[0]}"
+    packed = sb.pack(CIRCUIT, targets=own), sb.pack(layer, X, {"scale": 2.0}, targets=own)
     with Client("cpu", command=[sys.executable, "-c", NO_COMPILER, "serve"]) as worker:
         with pytest.raises(sb.UnavailableError):
             worker.run(CIRCUIT)
