@@ -70,10 +70,13 @@ def default_float_mode(function: Callable[Arguments, Result]) -> Callable[Argume
 class _Loading:
     """Our modules load on demand, and parse and compute their constants as they do."""
 
-    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
-        if is_default() or not name.startswith("samebits."):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: Any = None
+    ) -> ModuleSpec | None:
+        """Packages that wrap every finder, such as Cirq, pass these by their standard names."""
+        if is_default() or not fullname.startswith("samebits."):
             return None
-        spec: Any = PathFinder.find_spec(name, path)
+        spec: Any = PathFinder.find_spec(fullname, path)
         if spec and spec.loader:
             spec.loader.exec_module = default_float_mode(spec.loader.exec_module)
         return cast(ModuleSpec | None, spec)

@@ -1,6 +1,7 @@
 """The caller's floating-point mode neither changes our bits nor is changed by us."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -59,3 +60,8 @@ def test_a_repeated_call_keeps_its_bits_and_the_mode(names, any_device):
 
     expected = sb.compile(float_modes.arithmetic, device="interpreter")(float_modes.SINGLES)
     assert in_mode(names, work) == ({sb.digest(expected)}, True)
+
+
+def test_our_finder_takes_the_standard_keywords():
+    (ours,) = (one for one in sys.meta_path if type(one).__module__.startswith("samebits."))
+    assert ours.find_spec(fullname="json", path=None, target=None) is None
