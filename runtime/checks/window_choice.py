@@ -26,6 +26,8 @@ _MOST_WINDOWS = 16
 CUT_QUBITS = 6
 _WINDOW_SECONDS = 2e-3
 _OVERLAP_SECONDS = 8e-3
+# A sweep with windows runs as several launches, whose threads do not all end together.
+_CUT_SECONDS = 4e-3
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Choice:
         seconds = window.seconds + 2 * self._passes[sweep] / (
             1 << min(others.bit_count(), CUT_QUBITS)
         )
+        if not self.windows[sweep]:
+            seconds += min(_CUT_SECONDS, self._passes[sweep])
         if not is_essential and seconds > self._budget.left:
             return None
         self._budget.spent += seconds
