@@ -2,14 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-wide lint
 
 demo: $(VENV)/.base
 	$(BIN)/samebits run examples/grover.qasm --device cpu
 
 # Examples in the docs call mpiexec, which the environment brings.
+PYTEST = PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/pytest -n auto --dist worksteal
+
 test: $(VENV)/.dev
-	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/pytest -n auto --dist worksteal
+	$(PYTEST) -m "not slow and not wide"
+
+test-wide: $(VENV)/.dev
+	$(PYTEST) -m "not slow and wide"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

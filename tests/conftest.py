@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -20,6 +21,18 @@ pytest.register_assert_rewrite("tests.helpers")
 
 COMPILED = ["cpu", "cuda:emulated", "cuda"]
 _SILICON = ("cuda", "aie", "coreml")
+# Without these files, `make test` takes under ten minutes on two cores. CI runs them as well.
+_WIDE = re.compile(
+    r"test_(aie.*|coreml.*|vulkan|gpu_drivers|corpus|docs|compiler|random_.*|sweep_shortcuts"
+    r"|worker_packs|mutants|certificates)\.py"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _WIDE.fullmatch(item.path.name):
+            item.add_marker(pytest.mark.wide)
 
 
 def present(name):
