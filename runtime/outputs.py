@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from samebits.ir.errors import TraceError
+from samebits.ir.types import DType, Shape
 
 _OPEN_FILES = Path("/proc/self/fd")
 
@@ -97,3 +100,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+def write_npy_header(file: BinaryIO, dtype: DType, shape: Shape) -> None:
+    """The elements must follow, in C order."""
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)

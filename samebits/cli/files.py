@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from typing import Annotated, BinaryIO
 
-import numpy as np
 import typer
 
 from samebits.frontend.array import Array
@@ -12,6 +11,7 @@ from samebits.frontend.circuit.circuit import Circuit
 from samebits.frontend.evaluate import buffer_of
 from samebits.ir.errors import Error
 from samebits.runtime.outputs import replacing as replacing
+from samebits.runtime.outputs import write_npy_header
 from samebits.runtime.reading import read_limited
 
 CircuitFile = Annotated[str, typer.Argument(help="OpenQASM, a pack, or - for standard input.")]
@@ -63,7 +63,6 @@ def read_circuit(file: str, inputs: Sequence[str] | None = None) -> Circuit:
 
 def write_array(file: BinaryIO, array: Array) -> None:
     """NumPy's .npy format, a piece at a time, so that a state on a card needs no copy here."""
-    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-    np.lib.format.write_array_header_1_0(file, header)
+    write_npy_header(file, array.dtype, array.shape)
     for chunk in buffer_of(array.node).chunks():
         file.write(chunk.data)

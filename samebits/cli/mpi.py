@@ -13,7 +13,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
-import numpy as np
 import typer
 
 from samebits.cli import files
@@ -22,6 +21,7 @@ from samebits.ir.errors import TraceError, UnavailableError
 from samebits.ir.extras import require
 from samebits.ir.table import MAX_QUBITS
 from samebits.runtime.machine import describe_bytes
+from samebits.runtime.outputs import write_npy_header
 from samebits.runtime.reading import read_limited
 
 # Each machine may have its own copy of the file, and its own kind of device.
@@ -51,6 +51,12 @@ def _world() -> Any:
 
 def communicator(use_mpi: bool) -> Any:
     return _world() if use_mpi else None
+
+
+def share_standard_input(group: Any) -> None:
+    """A launcher gives it only to the first rank. It is buffered, so that a pack can be told."""
+    own = b"" if group.rank else read_limited(sys.stdin.buffer, "<stdin>")
+    sys.stdin = io.TextIOWrapper(io.BufferedReader(io.BytesIO(group.gather_bytes(own)[0])))
 
 
 def start_if_asked(arguments: list[str]) -> None:
@@ -135,8 +141,7 @@ def on_ranks(command: Callable[..., None]) -> Callable[..., None]:
             }
             group.require_same(flags | {"reading standard input": options["file"] == "-"})
             if options["file"] == "-":
-                own = b"" if group.rank else read_limited(sys.stdin.buffer, "<stdin>")
-                sys.stdin = io.TextIOWrapper(io.BytesIO(group.gather_bytes(own)[0]))
+                share_standard_input(group)
             run(options | (_unseen_outputs(options, stack) if group.rank else {}), group.size)
 
     return wrapped
@@ -146,7 +151,5 @@ def write_state(file: BinaryIO, state: State) -> None:
     """As .npy. Of a state in shares, rank 0's file gets every rank's words."""
     if (stream := getattr(state, "stream", None)) is None:
         return files.write_array(file, state.words)
-    shape = (1 << state.num_qubits, 2)
-    header = {"descr": state.words.dtype.str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, header)
+    write_npy_header(file, state.words.dtype, (1 << state.num_qubits, 2))
     stream(lambda chunk: file.write(chunk.data))

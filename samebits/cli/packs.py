@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import io
 import json
 import os
 import sys
@@ -18,7 +17,6 @@ import typer
 from samebits.cli import files, mpi, receipts
 from samebits.frontend.packs import api
 from samebits.ir.errors import TraceError
-from samebits.runtime.reading import read_limited
 
 if TYPE_CHECKING:
     from samebits.frontend.packs.circuits import PackedCircuit
@@ -70,8 +68,7 @@ def _packed(file: str, trust: str | None, use_mpi: bool) -> PackedCircuit | None
     group, _ = join(mpi.communicator(True))
     with group.together():
         if all(group.gather(file == "-")):
-            own = b"" if group.rank else read_limited(sys.stdin.buffer, "<stdin>")
-            sys.stdin = io.TextIOWrapper(io.BufferedReader(io.BytesIO(group.gather_bytes(own)[0])))
+            mpi.share_standard_input(group)
         elif file == "-":
             # The command refuses ranks that differ in this.
             return None

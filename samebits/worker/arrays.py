@@ -15,6 +15,7 @@ from samebits.frontend.array import Array
 from samebits.frontend.evaluate import pieces
 from samebits.ir.errors import TraceError
 from samebits.ir.types import ALL, BF16, BOOL, U8, ArrayType, Data, canonical
+from samebits.runtime.outputs import write_npy_header
 from samebits.worker import protocol
 from samebits.worker.protocol import Fields, RequestError
 
@@ -100,8 +101,7 @@ def _write_elements(file: BinaryIO, array: Array) -> None:
 
 
 def write(file: BinaryIO, array: Array) -> None:
-    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-    np.lib.format.write_array_header_1_0(file, header)
+    write_npy_header(file, array.dtype, array.shape)
     _write_elements(file, array)
 
 
